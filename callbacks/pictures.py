@@ -1,0 +1,42 @@
+"""Example images in TensorBoard."""
+
+from typing import Any
+
+import torch
+from lightning import Callback, Trainer
+from lightning.pytorch.loggers import TensorBoardLogger
+from torchvision.utils import make_grid
+
+from datamodules import Batch
+
+_IMAGES, _GOALS = 4, 4
+
+
+class Pictures(Callback):
+    """Dual-Flow's Figure 2 for the first batch: a row an image, three columns a target.
+
+    The columns are the unclipped sample, the clipped one and the perturbation, after the clean image.
+    """
+
+    def on_test_batch_end(
+        self,
+        trainer: Trainer,
+        pl_module: Any,
+        outputs: Any,
+        batch: Batch,
+        batch_idx: int,
+        dataloader_idx: int = 0,
+    ) -> None:
+        if batch_idx or not outputs or not trainer.is_global_zero:
+            return
+        kinds = ("unclipped", "adversarial", "perturbation")
+        triples = [pl_module.show(kind, outputs["examples"], batch.clean) for kind in kinds]
+        columns = torch.stack(triples, 2)[:, :_GOALS].flatten(1, 2)
+        rows = torch.cat([batch.clean[:, None], columns], 1)[:_IMAGES]
+        grid = make_grid(rows.flatten(0, 1).cpu(), nrow=rows.shape[1])
+        for logger in trainer.loggers:
+            if isinstance(logger, TensorBoardLogger):
+                tag = "examples/clean_unclipped_clipped_perturbation"
+                logger.experiment.add_image(tag, grid, trainer.global_step)
+
+    on_validation_batch_end = on_test_batch_end

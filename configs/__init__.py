@@ -1,0 +1,1 @@
+"""The packaged presets, which `--config NAME` finds from any directory."""

@@ -1,0 +1,88 @@
+"""The items that loaders hand to the modules."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import Dataset
+
+from datamodules.adversarial import AdversarialFiles
+from datamodules.decoding import Size, read_image
+from datamodules.listing import Listing
+from spillover.errors import InputError
+from spillover.metrics import NO_CLASS
+
+_UNREADABLE_IN_A_ROW = 100
+
+
+class Batch(NamedTuple):
+    image: Tensor  # (batch,) place in the listing
+    clean: Tensor  # (batch, 3, height, width) uint8
+    resized: Tensor  # (batch,) whether that differs from the file's own pixels
+    label: Tensor  # (batch,)
+    target: Tensor  # (batch,)
+    adversarial: Tensor  # (batch, goals, 3, height, width) uint8; no goals unless files are scored
+
+
+class TrainingBatch(NamedTuple):
+    position: Tensor  # (batch,) place in the training stream
+    clean: Tensor  # (batch, 3, height, width) uint8
+    unreadable: str  # per image: the file that it stands in for, and why; or ""
+
+
+@dataclass
+class EvaluationSet(Dataset[Batch]):
+    listing: Listing
+    size: Size
+    files: AdversarialFiles | None = None
+
+    def __len__(self) -> int:
+        return len(self.listing)
+
+    def __getitem__(self, index: int) -> Batch:
+        clean, resized = read_image(self.listing.path(index), self.size)
+        paths = self.files.paths[index] if self.files else []
+        images = torch.stack([clean, *(read_image(path, self.size)[0] for path in paths)])
+        labels, targets = self.listing.labels, self.listing.targets
+        return Batch(
+            torch.tensor(index),
+            clean,
+            torch.tensor(resized),
+            torch.tensor(labels[index] if labels else NO_CLASS),
+            torch.tensor(targets[index] if targets else NO_CLASS),
+            images[1:],
+        )
+
+
+class TrainingStream(Dataset[TrainingBatch]):
+    """Endless passes over the images, each in its own order, indexed by position.
+
+    The image at a position depends on the seed alone, so a run resumes from a single number.
+    """
+
+    def __init__(self, listing: Listing, size: Size, seed: int) -> None:
+        self.listing, self.size, self.seed = listing, size, seed
+        self._pass, self._order = -1, np.empty(0, dtype=int)
+
+    def __len__(self) -> int:
+        return len(self.listing)
+
+    def __getitem__(self, position: int) -> TrainingBatch:
+        problems: list[str] = []
+        for attempt in range(min(_UNREADABLE_IN_A_ROW, len(self))):
+            try:
+                clean, _ = read_image(self.listing.path(self._index(position, attempt)), self.size)
+            except InputError as error:
+                problems.append(str(error))
+            else:
+                return TrainingBatch(torch.tensor(position), clean, problems[0] if problems else "")
+        raise InputError(f"{len(problems)} training images in a row are unreadable: {problems[0]}")
+
+    def _index(self, position: int, skipped: int) -> int:
+        number, place = divmod(position, len(self))
+        if number != self._pass:
+            self._pass = number
+            self._order = np.random.default_rng([self.seed, number]).permutation(len(self))
+        return int(self._order[(place + skipped) % len(self)])

@@ -1,0 +1,92 @@
+"""CSV files that name images and their labels."""
+
+import csv
+from collections import Counter
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+
+from datamodules.listing import IMAGE_SUFFIXES, Listing
+from spillover.errors import InputError, explain_failure, first_few, require
+from spillover.models.classes import imagenet_synsets
+
+_HEADER_WITHIN = 20  # lines
+
+
+@dataclass(frozen=True)
+class _Format:
+    layout: str
+    name: str
+    label: str
+    target: str
+    first_class: int = 0
+    suffix: str = ""
+
+
+_FORMATS = (
+    _Format("labels CSV", "filename", "label", "targeted_label"),
+    _Format("NeurIPS 2017", "imageid", "truelabel", "targetclass", first_class=1, suffix=".png"),
+)
+
+
+def is_label_file(path: Path) -> bool:
+    return _find_header(_lines(path)) is not None
+
+
+def read_label_file(path: Path) -> Listing:
+    """The images are in `images/` beside the file or, without that folder, beside the file."""
+    lines = _lines(path)
+    found = _find_header(lines)
+    if found is None:
+        raise InputError(f"{path} has no header with filename and label, or ImageId and TrueLabel.")
+    form, start, delimiter = found
+    reader = csv.reader(lines[start:], delimiter=delimiter)
+    header = _column_names(next(reader))
+    names, labels, targets = [], [], []
+    for cells in reader:
+        row = dict(zip(header, (cell.strip() for cell in cells), strict=False))
+        if not any(row.values()):
+            continue
+        where = f"{path}, line {start + reader.line_num}"
+        name = row.get(form.name, "").replace("\\", "/")
+        require(name, f"{where}: the file name is empty.")
+        names.append(name if name.lower().endswith(IMAGE_SUFFIXES) else name + form.suffix)
+        labels.append(_class_index(row.get(form.label, ""), form, where))
+        if form.target in header:
+            targets.append(_class_index(row.get(form.target, ""), form, where))
+    repeated = [name for name, count in Counter(names).items() if count > 1]
+    require(not repeated, f"{path} lists these more than once: {first_few(repeated)}.")
+    folder = path.parent / "images" if (path.parent / "images").is_dir() else path.parent
+    return Listing(form.layout, folder, names, labels, targets or None)
+
+
+def _lines(path: Path) -> list[str]:
+    with explain_failure(f"Cannot read {path} as UTF-8 text"):
+        return path.read_text(encoding="utf-8-sig").split("\n")
+
+
+def _column_names(cells: list[str]) -> list[str]:
+    return [cell.strip().lower() for cell in cells]
+
+
+def _find_header(lines: list[str]) -> tuple[_Format, int, str] | None:
+    """The format, line and delimiter. Spreadsheets add title lines and choose the delimiter."""
+    for (start, line), delimiter, form in product(
+        enumerate(lines[:_HEADER_WITHIN]), ",;\t", _FORMATS
+    ):
+        if {form.name, form.label} <= set(_column_names(next(csv.reader([line], delimiter=delimiter)))):
+            return form, start, delimiter
+    return None
+
+
+def _class_index(text: str, form: _Format, where: str) -> int:
+    if text in imagenet_synsets():
+        return imagenet_synsets()[text]
+    whole, _, fraction = text.replace(",", ".").partition(".")
+    # Three zeros are refused: "1,000" is a thousand to some spreadsheets and one to others.
+    require(
+        whole.isdecimal() and fraction in ("", "0", "00") and int(whole) >= form.first_class,
+        f"{where}: {text!r} is not a class. In a {form.layout} file, "
+        f"classes are whole numbers from {form.first_class} or ImageNet synsets.",
+    )
+    return int(whole) - form.first_class

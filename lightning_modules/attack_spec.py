@@ -1,0 +1,49 @@
+"""From `--model.attack` to an attack."""
+
+from pkgutil import resolve_name
+from typing import Any
+
+from jsonargparse import ArgumentError, ArgumentParser
+
+from spillover.attacks import METHODS, Attack
+from spillover.errors import InputError, explain_failure, require, suggestion
+from spillover.models import Classifier
+
+# Set by the run rather than by the specification.
+_RUN_SETTINGS = {"model", "epsilon", "seed", "bf16"}
+
+
+class AttackSpec:
+    """A short name, or a mapping of `name` (short, or a class path) and the method's arguments."""
+
+    def __init__(self, spec: str | dict[str, Any]) -> None:
+        arguments = {"name": spec} if isinstance(spec, str) else dict(spec)
+        require("name" in arguments, "The attack needs a name, as in {name: mumodig, steps: 5}.")
+        self.name = str(arguments.pop("name"))
+        self.method = _find_method(self.name)
+        self.parser = ArgumentParser(exit_on_error=False)
+        self.parser.add_class_arguments(self.method, skip=set(_RUN_SETTINGS))
+        try:
+            self.arguments = self.parser.parse_object(arguments)
+        except ArgumentError as error:
+            raise InputError(f"In the attack {self.name!r}: {error}") from error
+
+    def build(self, surrogate: Classifier, epsilon: int, seed: int, bf16: bool) -> Attack:
+        arguments = self.parser.instantiate(self.arguments).as_dict()
+        return self.method(surrogate, epsilon=epsilon, seed=seed, bf16=bf16, **arguments)
+
+    def describe(self) -> dict[str, Any]:
+        """The full specification, defaults included."""
+        return {"name": self.name, **self.arguments.as_dict()}
+
+
+def _find_method(name: str) -> Any:
+    if "." in name:
+        with explain_failure(f"Cannot import the attack {name!r}"):
+            return resolve_name(name)
+    known = list(METHODS)
+    require(
+        name.lower() in METHODS,
+        f"Unknown attack {name!r}.{suggestion(name, known)} The attacks are: {', '.join(known)}.",
+    )
+    return METHODS[name.lower()]

@@ -1,0 +1,161 @@
+"""LightningCLI with run folders, presets and short errors."""
+
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import torch
+import yaml
+from lightning import Callback, Trainer
+from lightning.pytorch.callbacks import Checkpoint, ProgressBar, TQDMProgressBar
+from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
+from lightning.pytorch.loggers import TensorBoardLogger
+from lightning.pytorch.utilities import disable_possible_user_warnings, rank_zero_only
+
+from callbacks import Checkpoints, ImageWriter, Pictures, ResultsWriter, RunFolder, TrainingMonitor
+from datamodules import ImageDataModule
+from lightning_modules.benchmark import BenchmarkModule
+from lightning_modules.presets import expand_arguments
+from spillover.errors import InputError, require
+from spillover.precision import has_native_bf16
+
+
+class SpilloverCLI(LightningCLI):
+    """Train and benchmark transferable adversarial attacks on image classifiers."""
+
+    def __init__(self, arguments: Sequence[str]) -> None:
+        super().__init__(
+            BenchmarkModule,  # type: ignore[type-abstract]
+            ImageDataModule,
+            subclass_mode_model=True,
+            args=expand_arguments(arguments),
+            parser_kwargs={"description": type(self).__doc__},
+            seed_everything_default=0,
+            trainer_defaults={"enable_model_summary": False, "num_sanity_val_steps": 0},
+            save_config_callback=None,
+            auto_configure_optimizers=False,
+            load_from_checkpoint_support=False,
+        )
+
+    @staticmethod
+    def subcommands() -> dict[str, set[str]]:
+        fixed = {"model", "dataloaders", "train_dataloaders", "val_dataloaders", "datamodule"}
+        fixed |= {"weights_only", "verbose", "return_predictions"}
+        return {stage: fixed for stage in ("fit", "test", "predict")}
+
+    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        parser.set_defaults({"model": {"class_path": "lightning_modules.MuMoDIGAttackModule"}})
+        parser.add_argument(
+            "--output", type=str | None, help="The run folder; by default a new one under runs/."
+        )
+        parser.add_argument(
+            "--extends", type=str | None, help="In a config file: a config to apply before it."
+        )
+        parser.add_argument(
+            "--checkpoint_every", type=int, default=600, help="Optimiser updates between saves."
+        )
+
+    def _parse_ckpt_path(self) -> None:
+        """Take no settings from a checkpoint: they would override flags, and can import code."""
+
+    def instantiate_trainer(self, **kwargs: Any) -> Trainer:
+        config, given = self.config[self.subcommand], self.config_init[self.subcommand].trainer
+        config.trainer.precision = given.precision or _default_precision(given.accelerator)
+        folder = self._run_folder(config.output, config.ckpt_path)
+        # Without its folder and checkpoint, the saved config serves any later command as it is.
+        dump = self._parser(self.subcommand).dump(config, skip_none=False)
+        settings = yaml.safe_load(dump) | {"output": None, "extends": None, "ckpt_path": None}
+        self.settings = settings | {"ckpt_path": config.ckpt_path and str(config.ckpt_path)}
+
+        callbacks = given.callbacks if isinstance(given.callbacks, list) else [given.callbacks]
+        callbacks = [RunFolder(settings), *filter(None, callbacks), *self._stage_callbacks()]
+        has_bar = any(isinstance(callback, ProgressBar) for callback in callbacks)
+        if given.enable_progress_bar is not False and not has_bar:
+            callbacks.append(TQDMProgressBar())
+        logger = given.logger
+        if logger in (None, True):
+            logger = TensorBoardLogger(folder, name="", version="", default_hp_metric=False)
+        return super().instantiate_trainer(
+            default_root_dir=folder,
+            precision=config.trainer.precision,
+            callbacks=callbacks,
+            logger=logger,
+            enable_checkpointing=any(isinstance(c, Checkpoint) for c in callbacks),
+        )
+
+    def _stage_callbacks(self) -> list[Callback]:
+        config = self.config[self.subcommand]
+        if self.subcommand == "predict":
+            return [ImageWriter()]
+        if self.subcommand == "test":
+            return [ResultsWriter(self.settings), Pictures()]
+        saving = config.trainer.enable_checkpointing is not False
+        return [TrainingMonitor(), Pictures(), *[Checkpoints(config.checkpoint_every)] * saving]
+
+    def _run_folder(self, output: str | None, checkpoint: str | None) -> Path:
+        if output is None:
+            return Path("runs", f"{datetime.now():%Y-%m-%d-%H%M%S}-{self.subcommand}-{os.getpid()}")
+        folder = Path(output).expanduser()
+        resuming_here = (
+            self.subcommand == "fit"
+            and checkpoint is not None
+            and Path(checkpoint).resolve() == folder.resolve() / Checkpoints.LAST
+        )
+        # The other processes start later, and may find the first one's files.
+        if rank_zero_only.rank == 0 and folder.exists() and not resuming_here:  # type: ignore[attr-defined]
+            require(
+                folder.is_dir() and not any(folder.iterdir()),
+                f"{folder} is not an empty folder, and is left as it is. Choose another --output"
+                + (f", or resume with --ckpt_path {folder / Checkpoints.LAST}." * self._can_resume(folder) or "."),
+            )
+        return folder
+
+    def _can_resume(self, folder: Path) -> bool:
+        return self.subcommand == "fit" and (folder / Checkpoints.LAST).is_file()
+
+    def _run_subcommand(self, subcommand: str) -> None:
+        """Meet every mistake here, before a file is written or another process is started."""
+        checkpoint = self.config[subcommand].ckpt_path
+        self.model.accept(subcommand, checkpoint and str(checkpoint))
+        self.model.trainer, self.trainer.datamodule = self.trainer, self.datamodule  # type: ignore[attr-defined]
+        self.datamodule.setup(subcommand)
+        self.model.setup(subcommand)
+        options: dict[str, dict[str, Any]] = {
+            "fit": {"ckpt_path": checkpoint, "weights_only": True},
+            "test": {"verbose": False},
+            "predict": {"return_predictions": False},
+        }
+        run = getattr(self.trainer, subcommand)
+        run(self.model, datamodule=self.datamodule, **options[subcommand])
+
+
+def _default_precision(accelerator: object) -> str:
+    if accelerator in ("auto", "gpu", "cuda") and torch.cuda.is_available():
+        device = "cuda"
+    elif accelerator == "cpu" or not torch.accelerator.is_available():
+        device = "cpu"
+    else:
+        return "32-true"
+    return "bf16-mixed" if has_native_bf16(torch.device(device)) else "32-true"
+
+
+def _silence_libraries() -> None:
+    """Hide advice that is meant for this program's authors rather than its users."""
+    for name in ("lightning.pytorch", "lightning.fabric"):
+        logging.getLogger(name).setLevel(logging.WARNING)
+    disable_possible_user_warnings()
+    warnings.filterwarnings("ignore", "LightningCLI's args parameter")
+    warnings.filterwarnings("ignore", "The `local_dir_use_symlinks` argument")
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    _silence_libraries()
+    try:
+        SpilloverCLI(sys.argv[1:] if arguments is None else arguments)
+    except (InputError, OSError) as error:
+        sys.exit(f"error: {error}")

@@ -1,0 +1,69 @@
+"""Iterative attacks in Lightning's `test` and `predict` loops."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+
+from datamodules.module import run_seed
+from lightning_modules.attack_spec import AttackSpec
+from lightning_modules.benchmark import BenchmarkModule
+from spillover.budget import from_levels
+from spillover.errors import require
+from spillover.manifest import Origin
+from spillover.models.fingerprint import Identity
+
+
+class MuMoDIGAttackModule(BenchmarkModule):
+    """Attack a surrogate with MuMoDIG, and see how far the result carries over to victims.
+
+    Args:
+        attack: A short name, or a name with arguments: --model.attack.transformations 12.
+        surrogate: The timm model that is attacked.
+        victims: The timm models that are scored.
+        epsilon: The L∞ budget, in 8-bit levels.
+        targets: Classes, by index, synset or name, that every image is pushed towards in turn;
+            or "data" for each image's own target. Untargeted by default.
+    """
+
+    def __init__(
+        self,
+        attack: dict[str, Any] | str = {"name": "mumodig"},  # noqa: B006 (flags extend this)
+        surrogate: str = "resnet18.tv_in1k",
+        victims: Sequence[str] = (
+            "resnet18.tv_in1k",
+            "resnet50.a1_in1k",
+            "densenet121.tv_in1k",
+            "vit_base_patch16_224.augreg2_in21k_ft_in1k",
+            "swin_tiny_patch4_window7_224.ms_in1k",
+        ),
+        epsilon: float = 16,
+        targets: list[int | str] | Literal["data"] | None = None,
+    ) -> None:
+        super().__init__(surrogate, victims, epsilon, inputs=())
+        self.spec = AttackSpec(attack)
+        self.targets = targets
+
+    def accept(self, stage: str, checkpoint: str | None) -> None:
+        require(
+            stage != "fit" and checkpoint is None,
+            "An iterative attack has no weights to train or load. For Dual-Flow, "
+            "pass --config dualflow.yaml or --config dualflow-cpu.yaml.",
+        )
+
+    def prepare(self, stage: str) -> Origin:
+        bf16 = self.trainer.precision == "bf16-mixed"
+        self.attack = self.spec.build(self.surrogate, self.budget.levels, run_seed(), bf16)
+        return Origin(
+            self.spec.describe(),
+            Identity.of(self.surrogate),
+            self.budget.levels,
+            self.resolve_targets(self.targets),
+        )
+
+    def generate(self, clean: Tensor, labels: Tensor, targets: Tensor) -> Tensor:
+        images = from_levels(clean)
+        if self.origin.targets is None:
+            return self.attack(images, labels)[:, None]
+        return torch.stack([self.attack(images, targets=goal) for goal in targets.unbind(1)], 1)

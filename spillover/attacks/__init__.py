@@ -1,0 +1,6 @@
+"""Iterative attacks: one momentum loop, and the parts from which a method is chosen."""
+
+from spillover.attacks.loop import Attack
+from spillover.attacks.methods import METHODS, MuMoDIG
+
+__all__ = ["METHODS", "Attack", "MuMoDIG"]

@@ -1,0 +1,43 @@
+"""Baselines b, where an integration path starts."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from spillover.draws import Draws
+from spillover.errors import require
+
+
+class Baseline(ABC):
+    @abstractmethod
+    def __call__(self, images: Tensor, draws: Draws) -> Tensor:
+        """One baseline for each of the (rows, 3, height, width) images."""
+
+
+@dataclass
+class LowerBoundQuantization(Baseline):
+    """LBQ: cut each channel's range at random and drop every value to its region's lower edge.
+
+    The baseline is never above the image, which makes the path monotonic (Proposition 1). The
+    cuts are by value, as in the authors' release; the paper describes cuts by rank.
+
+    Args:
+        regions: N_R. One region gives the black baseline, as the paper defines it.
+    """
+
+    regions: int = 2
+
+    def __post_init__(self) -> None:
+        require(self.regions >= 1, f"regions must be 1 or more, not {self.regions}.")
+
+    def __call__(self, images: Tensor, draws: Draws) -> Tensor:
+        if self.regions == 1:
+            return torch.zeros_like(images)
+        low, high = images.amin((2, 3), keepdim=True), images.amax((2, 3), keepdim=True)
+        baseline = low.expand_as(images)
+        for _ in range(self.regions - 1):
+            cut = low + (high - low) * draws.uniform(images.shape[1], 1, 1)
+            baseline = torch.maximum(baseline, torch.where(images >= cut, cut, low))
+        return baseline

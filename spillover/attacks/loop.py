@@ -1,0 +1,120 @@
+"""The momentum loop that every iterative method runs."""
+
+import torch
+from torch import Tensor, nn
+
+from spillover.attacks.estimators import Estimator
+from spillover.attacks.objective import Objective
+from spillover.budget import WHITE, Budget, checked_levels, from_levels
+from spillover.draws import Draws
+from spillover.errors import require
+from spillover.models import Classifier
+from spillover.precision import autocast, has_native_bf16
+
+# Rows in the surrogate at once: what stays in a CPU's cache, and what fills a GPU.
+_CPU_CHUNK, _GPU_CHUNK = 8, 64
+
+
+class Attack:
+    """Sign steps on the momentum of an estimated gradient (Dong et al., 2018).
+
+    Args:
+        model: The surrogate: a `Classifier`, a timm model, or a module that takes RGB in [0, 1].
+            The attack works on a copy.
+        estimator: The gradient estimator.
+        epsilon: The L∞ budget, in 8-bit levels.
+        steps: K, the number of steps.
+        step_size: α, in 8-bit levels; epsilon / steps by default.
+        decay: μ, the momentum's decay.
+        seed: With an image's pixels, this decides all of its random draws.
+        chunk_size: The most views in the surrogate at once, which bounds memory.
+        bf16: Whether the surrogate runs in bfloat16; by default, where the hardware has it.
+    """
+
+    def __init__(
+        self,
+        model: nn.Module,
+        estimator: Estimator,
+        *,
+        epsilon: float = 16,
+        steps: int = 10,
+        step_size: float | None = None,
+        decay: float = 1.0,
+        seed: int = 0,
+        chunk_size: int | None = None,
+        bf16: bool | None = None,
+    ) -> None:
+        require(steps >= 1, f"steps must be 1 or more, not {steps}.")
+        require(step_size is None or step_size > 0, f"step_size must be above 0, not {step_size}.")
+        require(decay >= 0, f"decay must be 0 or more, not {decay}.")
+        require(chunk_size is None or chunk_size >= 1, "chunk_size must be 1 or more.")
+        self.budget = Budget(epsilon)
+        self.surrogate = Classifier.wrap(model).for_gradients()
+        self.estimator = estimator
+        self.steps = steps
+        self.step_size = epsilon / steps if step_size is None else step_size
+        self.decay = decay
+        self.seed = seed
+        self.chunk_size = chunk_size
+        self.bf16 = bf16
+
+    @torch.inference_mode(False)
+    def __call__(
+        self, images: Tensor, labels: Tensor | None = None, *, targets: Tensor | None = None
+    ) -> Tensor:
+        """Adversarial images in [0, 1], on whole 8-bit levels and within the budget.
+
+        Args:
+            images: RGB in [0, 1], of shape (batch, 3, height, width).
+            labels: The classes to move away from; the surrogate's predictions by default.
+            targets: The classes to move towards, which makes the attack targeted.
+        """
+        device = images.device
+        levels = checked_levels(images).contiguous()
+        clean, draws = from_levels(levels), Draws.for_images(self.seed, levels)
+        self.surrogate.to(device)
+        classes = self._classes(clean, labels if targets is None else targets)
+        bf16 = has_native_bf16(device) if self.bf16 is None else self.bf16
+        chunk_size = self.chunk_size or (_CPU_CHUNK if device.type == "cpu" else _GPU_CHUNK)
+        group = max(1, chunk_size // self.estimator.terms)
+
+        adversarial = torch.empty_like(clean)
+        with torch.enable_grad(), autocast(device, bf16=False):
+            for start in range(0, len(clean), group):
+                rows = slice(start, start + group)
+                objective = Objective(self.surrogate, classes[rows], targets is not None, bf16)
+                adversarial[rows] = self.ascend(clean[rows], objective, draws[rows], chunk_size)
+        require(
+            adversarial.isfinite().all(),
+            f"{self.surrogate.name} returned NaN or infinite logits or gradients.",
+        )
+        return from_levels(self.budget.enforce(adversarial, levels))
+
+    def ascend(self, clean: Tensor, objective: Objective, draws: Draws, chunk_size: int) -> Tensor:
+        """The loop itself, in float32. Nothing in it waits for the device."""
+        x, momentum = clean, torch.zeros_like(clean)
+        for step in range(self.steps):
+            gradient = self.estimator(x, objective, draws.fork(step), chunk_size)
+            # A flat image or a saturated softmax gives no gradient at all.
+            scale = gradient.abs().mean((1, 2, 3), keepdim=True).clamp(min=torch.finfo().tiny)
+            momentum = self.decay * momentum + gradient / scale
+            x = self.budget.clip(x + self.step_size / WHITE * momentum.sign(), clean)
+        # sign() turns NaN into 0, which would pass off a broken surrogate as a weak attack.
+        return x.where(momentum.isfinite(), torch.nan)
+
+    def _classes(self, clean: Tensor, classes: Tensor | None) -> Tensor:
+        if classes is None:
+            return torch.cat([self.surrogate.predict(part) for part in clean.split(_CPU_CHUNK)])
+        classes = torch.as_tensor(classes, device=clean.device)
+        require(
+            classes.shape == (len(clean),) and not classes.is_floating_point(),
+            f"{len(clean)} images need {len(clean)} class indices, "
+            f"not {classes.dtype} of shape {tuple(classes.shape)}.",
+        )
+        count = self.surrogate(clean[:1]).shape[1]
+        require(
+            classes.min() >= 0 and classes.max() < count,
+            f"{self.surrogate.name} has classes 0 to {count - 1}, "
+            f"but these range from {classes.min()} to {classes.max()}.",
+        )
+        return classes.long()

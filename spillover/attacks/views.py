@@ -1,0 +1,148 @@
+"""Random, differentiable transformations T, drawn anew for every image."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from spillover.draws import Draws
+from spillover.errors import require
+
+_DIMS = {"vertical": 2, "horizontal": 3}
+Axis = Literal["vertical", "horizontal"]
+
+
+class View(ABC):
+    @abstractmethod
+    def __call__(self, images: Tensor, draws: Draws) -> Tensor:
+        """Transform each of the (rows, 3, height, width) images by its own draws."""
+
+
+@dataclass
+class Identity(View):
+    def __call__(self, images: Tensor, draws: Draws) -> Tensor:
+        return images
+
+
+@dataclass
+class Flip(View):
+    axis: Axis
+
+    def __call__(self, images: Tensor, draws: Draws) -> Tensor:
+        return images.flip(_DIMS[self.axis])
+
+
+@dataclass
+class Shift(View):
+    """A circular shift by any offset."""
+
+    axis: Axis
+
+    def __call__(self, images: Tensor, draws: Draws) -> Tensor:
+        dim = _DIMS[self.axis]
+        side = images.shape[dim]
+        source = (torch.arange(side) - draws.choice(side)[:, None]) % side
+        shape = [len(images), 1, 1, 1]
+        shape[dim] = side
+        return images.gather(dim, draws.to_device(source).view(shape).expand_as(images))
+
+
+@dataclass
+class Rotate(View):
+    """A rotation about the centre, uniform in ±degrees, with black corners."""
+
+    degrees: float = 45.0
+
+    def __call__(self, images: Tensor, draws: Draws) -> Tensor:
+        height, width = images.shape[-2:]
+        angle = torch.deg2rad((2 * draws.uniform(1, 1) - 1) * self.degrees)
+        y = (_pixel_centres(height, images.device) - height / 2)[:, None]
+        x = _pixel_centres(width, images.device) - width / 2
+        source_x = (angle.cos() * x - angle.sin() * y) * (2 / width)
+        source_y = (angle.sin() * x + angle.cos() * y) * (2 / height)
+        return F.grid_sample(images, torch.stack((source_x, source_y), -1), align_corners=False)
+
+
+@dataclass
+class ResizePad(View):
+    """Enlarge by a random amount, place at random on a black canvas, and shrink the canvas back.
+
+    Args:
+        canvas: The canvas's side as a multiple of the image's.
+    """
+
+    canvas: float = 245 / 224
+
+    def __post_init__(self) -> None:
+        require(self.canvas >= 1, f"ResizePad's canvas must be 1 or more, not {self.canvas}.")
+
+    def __call__(self, images: Tensor, draws: Draws) -> Tensor:
+        height, width = images.shape[-2:]
+        growth, top, left = draws.uniform(3, 1).unbind(1)
+        return self._matrix(height, growth, top) @ images @ self._matrix(width, growth, left).mT
+
+    def _matrix(self, side: int, growth: Tensor, place: Tensor) -> Tensor:
+        """All three steps along one axis, as (rows, 1, side, side) interpolation weights.
+
+        Bilinear resizing is separable, so rows of different sizes share one matrix product.
+        """
+        canvas = round(side * self.canvas)
+        enlarged = side + (growth * (canvas - side)).floor()
+        offset = (place * (canvas - enlarged)).floor()
+        # An output pixel blends two neighbouring canvas pixels; each of those, two of the image's.
+        on_canvas = _pixel_centres(side, growth.device) * (canvas / side) - 0.5
+        weights = growth.new_zeros(len(growth), side, side)
+        for pixel, share in _neighbours(on_canvas):
+            inside = (pixel >= offset) & (pixel < offset + enlarged)
+            on_image = ((pixel - offset + 0.5) * (side / enlarged) - 0.5).clamp(0, side - 1)
+            for source, part in _neighbours(on_image):
+                index = source.long().clamp(max=side - 1)
+                weights.scatter_add_(2, index[..., None], (share * inside * part)[..., None])
+        return weights[:, None]
+
+
+@dataclass
+class OneOf(View):
+    """One of `views` for each image, all equally likely."""
+
+    views: list[View]
+
+    def __post_init__(self) -> None:
+        require(self.views, "OneOf needs at least one view.")
+
+    def __call__(self, images: Tensor, draws: Draws) -> Tensor:
+        return apply_chosen(self.views, draws.choice(len(self.views)), images, draws)
+
+
+class Affine(OneOf):
+    """MuMoDIG's affine family: a circular shift, a flip or a rotation."""
+
+    def __init__(self) -> None:
+        shifts = [Shift("vertical"), Shift("horizontal")]
+        super().__init__([*shifts, Flip("vertical"), Flip("horizontal"), Rotate()])
+
+
+def apply_chosen(views: list[View], chosen: Tensor, images: Tensor, draws: Draws) -> Tensor:
+    """Apply `views[chosen[i]]` to row i, each view in one call. `chosen` is on the host."""
+    order = chosen.argsort(stable=True)
+    counts = chosen.bincount(minlength=len(views)).tolist()
+    groups = images.index_select(0, draws.to_device(order)).split(counts)
+    transformed = [
+        view(group, draws[rows])
+        for view, group, rows in zip(views, groups, order.split(counts), strict=True)
+        if len(rows)
+    ]
+    return torch.cat(transformed).index_select(0, draws.to_device(order.argsort()))
+
+
+def _pixel_centres(side: int, device: torch.device) -> Tensor:
+    return torch.arange(side, device=device) + 0.5
+
+
+def _neighbours(position: Tensor) -> tuple[tuple[Tensor, Tensor], ...]:
+    """The two pixels that linear interpolation blends at `position`, each with its weight."""
+    below = position.floor()
+    return (below, 1 - (position - below)), (below + 1, position - below)

@@ -1,0 +1,142 @@
+"""The two flows, and sampling from them (Algorithm 2)."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+from spillover.budget import Budget, checked_levels, from_levels
+from spillover.draws import Draws
+from spillover.errors import first_few, require
+from spillover.flow.adapter import Adapter
+from spillover.flow.loading import load_backbone
+from spillover.flow.recipe import Recipe, Sampler
+from spillover.precision import autocast
+
+
+class DualFlow(nn.Module):
+    """A generator of targeted adversarial images. Once trained, it needs no classifier.
+
+    The networks run in bfloat16 if the caller has turned autocast on, and in float32 otherwise.
+    """
+
+    def __init__(self, recipe: Recipe) -> None:
+        super().__init__()
+        self.recipe = recipe
+        self.budget = Budget(recipe.epsilon)
+        self.backbone = load_backbone(recipe)
+        self.grid = self.backbone.grid(recipe.tau, recipe.steps)
+        self.eval()
+
+    @classmethod
+    def load(cls, path: str | Path, backbone: str | None = None) -> Self:
+        """A trained flow from an adapter or a checkpoint; `backbone` if the base model has moved."""
+        adapter = Adapter.read(path)
+        flow = cls(replace(adapter.recipe, backbone=backbone or adapter.recipe.backbone))
+        adapter.load_into(flow.backbone)
+        return flow
+
+    def train(self, mode: bool = True) -> Self:
+        """Stay in evaluation mode: training follows the very trajectory that sampling does."""
+        return super().train(False)
+
+    def forward_flow(self, x: Tensor, grid: Sequence[int]) -> list[Tensor]:
+        """Eq. 1: the frozen, unconditional ODE's state at every time from 0 to τ."""
+        trajectory, sigma = [x], self.backbone.sigma
+        with self.backbone.pretrained():
+            for t, later in pairwise(grid):
+                x = x + self.backbone.velocity(x, t, None, later) * (sigma(later) - sigma(t))
+                trajectory.append(x)
+        return trajectory
+
+    def add_noise(self, x: Tensor, t: Tensor | int, draws: Draws) -> Tensor:
+        """The SDE variants' forward process: straight from 0 to t."""
+        return x + self.backbone.sigma(t) * draws.normal(*x.shape[1:])
+
+    def reverse_step(
+        self, x: Tensor, t: Tensor | int, earlier: int, condition: Tensor, noise: Draws | None
+    ) -> tuple[Tensor, Tensor]:
+        """Eq. 2 from t to `earlier`: the next state and x̂₀. With `noise`, DDPM instead of DDIM."""
+        now, then = self.backbone.sigma(t), self.backbone.sigma(earlier)
+        velocity = self.backbone.velocity(x, t, condition)
+        estimate = x - velocity * now
+        if noise is None:
+            return x - velocity * (now - then), estimate
+        kept = then**2 / now
+        fresh = (then**2 - kept**2).sqrt() * noise.normal(*x.shape[1:])
+        return x - velocity * (now - kept) + fresh, estimate
+
+    @torch.no_grad()
+    def sample(
+        self,
+        levels: Tensor,
+        target_sets: Sequence[Tensor],
+        steps: int | None = None,
+        sampler: Sampler = "ddim",
+        seed: int = 0,
+    ) -> Iterator[Tensor]:
+        """Algorithm 2 up to its clip: unclipped images for each set of per-image targets.
+
+        The forward flow ignores the target, so it runs once for all the sets.
+        """
+        require(sampler in ("ddim", "ddpm"), f"sampler must be ddim or ddpm, not {sampler!r}.")
+        conditions = [self.conditions(targets).to(levels.device) for targets in target_sets]
+        grid = self.grid if steps is None else self.backbone.grid(self.recipe.tau, steps)
+        clean, draws = from_levels(levels), Draws.for_images(seed, levels)
+        start = self.backbone.encode(clean)
+        if self.recipe.variant == "cascading-ode":
+            start = self.forward_flow(start, grid)[-1]
+        else:
+            start = self.add_noise(start, grid[-1], draws)
+        for condition in conditions:
+            x = start
+            for t, earlier in pairwise(reversed(grid)):
+                noise = draws.fork(t) if sampler == "ddpm" else None
+                x, _ = self.reverse_step(x, t, earlier, condition, noise)
+            yield self.backbone.decode(x, clean)
+
+    def forward(
+        self,
+        images: Tensor,
+        targets: Tensor | int,
+        *,
+        steps: int | None = None,
+        sampler: Sampler = "ddim",
+        seed: int = 0,
+    ) -> Tensor:
+        """Adversarial images in [0, 1], on whole 8-bit levels and within the budget.
+
+        Args:
+            images: RGB in [0, 1], of shape (batch, 3, height, width), on the flow's device.
+            targets: One class index for all the images, or one for each.
+            steps: N, if not the one that the flow was trained with.
+            sampler: The reverse flow's solver.
+            seed: With an image's pixels, this decides any noise that it gets.
+        """
+        levels, targets = checked_levels(images), torch.as_tensor(targets)
+        require(
+            targets.shape in ((), (len(levels),)),
+            f"{len(levels)} images need one target or {len(levels)}, not {tuple(targets.shape)}.",
+        )
+        with self.fresh_casts():
+            (unclipped,) = self.sample(levels, [targets.expand(len(levels))], steps, sampler, seed)
+        return from_levels(self.budget.enforce(unclipped, levels))
+
+    def conditions(self, targets: Tensor) -> Tensor:
+        """The place of each target class among the recipe's."""
+        place = {target: i for i, target in enumerate(self.recipe.targets)}
+        unknown = sorted(set(targets.tolist()) - place.keys())
+        require(
+            not unknown,
+            f"The flow knows the targets {first_few(list(place), 8)}, not {first_few(unknown)}.",
+        )
+        return torch.tensor([place[target] for target in targets.tolist()])
+
+    def fresh_casts(self) -> torch.autocast:
+        """The caller's choice of autocast, without its cache of weights that θ has outgrown."""
+        device = self.backbone.sigmas.device
+        return autocast(device, torch.is_autocast_enabled(device.type))

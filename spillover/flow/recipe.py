@@ -1,0 +1,53 @@
+"""The settings that define a flow, which travel with its trained weights."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from spillover.budget import Budget
+from spillover.errors import require
+
+Variant = Literal["cascading-ode", "cascading-sde", "random-sde"]
+Sampler = Literal["ddim", "ddpm"]
+
+STABLE_DIFFUSION = "stable-diffusion-v1-5/stable-diffusion-v1-5"
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """
+    Args:
+        targets: The name of each target class, by class index.
+        backbone: A diffusers pipeline, by hub name or folder.
+        rank: The LoRA rank.
+        tau: τ, how far the forward flow goes, as a share of the diffusion's timesteps.
+        steps: N, the number of steps in each direction.
+        variant: How the reverse flow is trained (the paper's section 3.4).
+        epsilon: The L∞ budget, in 8-bit levels.
+        resolution: The side at which Stable Diffusion's autoencoder sees images.
+        text_encoder: The open_clip model for a backbone that has no text encoder of its own.
+    """
+
+    targets: dict[int, str]
+    backbone: str = STABLE_DIFFUSION
+    rank: int = 16
+    tau: float = 0.25
+    steps: int = 6
+    variant: Variant = "cascading-ode"
+    epsilon: float = 16
+    resolution: int | None = None
+    text_encoder: str | None = None
+
+    def __post_init__(self) -> None:
+        Budget(self.epsilon)
+        require(self.rank >= 1, f"rank must be 1 or more, not {self.rank}.")
+        require(0 < self.tau < 1, f"tau must be between 0 and 1, not {self.tau}.")
+        require(self.steps >= 1, f"steps must be 1 or more, not {self.steps}.")
+        require(self.variant in get_args(Variant), f"variant must be one of {get_args(Variant)}.")
+        require(
+            self.resolution is None or (self.resolution > 0 and self.resolution % 8 == 0),
+            f"resolution must be a positive multiple of 8, not {self.resolution}.",
+        )
+
+    @property
+    def prompts(self) -> list[str]:
+        return [f"a photo of a {name}" for name in self.targets.values()]

@@ -1,0 +1,59 @@
+"""Stable Diffusion 1.x and 2.x, the paper's backbone."""
+
+import torch
+from diffusers import AutoencoderKL, DDIMScheduler, UNet2DConditionModel
+from torch import Tensor
+from transformers import CLIPTextModel, CLIPTokenizer
+
+from spillover.errors import require
+from spillover.flow.backbone import Backbone
+from spillover.flow.recipe import Recipe
+from spillover.models.classifier import resize
+
+_PROMPTS_AT_ONCE = 32
+
+
+class StableDiffusion(Backbone):
+    lora_modules = r".*\.(to_q|to_k|to_v|to_out\.0)"
+
+    def __init__(self, recipe: Recipe) -> None:
+        require(
+            recipe.text_encoder is None,
+            "Stable Diffusion uses its own text encoder; leave text_encoder unset.",
+        )
+        super().__init__(
+            UNet2DConditionModel.from_pretrained(recipe.backbone, subfolder="unet"),
+            DDIMScheduler.from_pretrained(recipe.backbone, subfolder="scheduler"),
+            _embed(recipe.backbone, ["", *recipe.prompts]),
+            recipe.rank,
+        )
+        self.vae = AutoencoderKL.from_pretrained(recipe.backbone, subfolder="vae")
+        self.vae.requires_grad_(False)
+        self.resolution = recipe.resolution
+
+    def encode(self, images: Tensor) -> Tensor:
+        # The autoencoder needs sides that are multiples of 8, which 299 is not.
+        size = [self.resolution or side + -side % 8 for side in images.shape[-2:]]
+        posterior = self.vae.encode(2 * resize(images, size) - 1).latent_dist
+        return posterior.mode().float() * self.vae.config.scaling_factor
+
+    def decode(self, latents: Tensor, clean: Tensor) -> Tensor:
+        images = self.vae.decode(latents / self.vae.config.scaling_factor).sample.float()
+        return resize((images + 1) / 2, clean.shape[-2:])
+
+    def denoise(self, noisy: Tensor, timestep: Tensor, text: Tensor) -> Tensor:
+        return self.unet(noisy, timestep, text).sample
+
+    def enable_gradient_checkpointing(self) -> None:
+        super().enable_gradient_checkpointing()
+        self.vae.enable_gradient_checkpointing()
+
+
+@torch.no_grad()
+def _embed(pipeline: str, prompts: list[str]) -> Tensor:
+    """(prompts, 77, width). The encoder runs once and is then dropped."""
+    tokenizer = CLIPTokenizer.from_pretrained(pipeline, subfolder="tokenizer")
+    encoder = CLIPTextModel.from_pretrained(pipeline, subfolder="text_encoder", dtype=torch.float32)
+    tokens = tokenizer(prompts, padding="max_length", truncation=True, return_tensors="pt")
+    parts = tokens.input_ids.split(_PROMPTS_AT_ONCE)
+    return torch.cat([encoder(part).last_hidden_state for part in parts])
