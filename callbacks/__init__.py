@@ -7,4 +7,11 @@ from callbacks.pictures import Pictures
 from callbacks.results import ResultsWriter
 from callbacks.run_folder import RunFolder
 
-__all__ = ["Checkpoints", "ImageWriter", "Pictures", "ResultsWriter", "RunFolder", "TrainingMonitor"]
+__all__ = [
+    "Checkpoints",
+    "ImageWriter",
+    "Pictures",
+    "ResultsWriter",
+    "RunFolder",
+    "TrainingMonitor",
+]

@@ -22,6 +22,8 @@ _LONGEST_STEM = 180  # bytes, leaving room for suffixes within a file system's 2
 
 class ImageWriter(Callback):
     def on_predict_start(self, trainer: Trainer, pl_module: Any) -> None:
+        # Left to choose a new folder, each process would choose another.
+        self.folder = trainer.strategy.broadcast(run_folder(trainer))
         goals = pl_module.origin.targets
         several = isinstance(goals, list) and len(goals) > 1
         endings = [f"-to-{target}.png" for target in goals] if several else [".png"]
@@ -39,22 +41,21 @@ class ImageWriter(Callback):
         batch_idx: int,
         dataloader_idx: int = 0,
     ) -> None:
-        folder = run_folder(trainer)
         classes = torch.cat([outputs.label[:, None], outputs.target], 1)
         self.classes[batch.image.cpu()] = classes.cpu()
         for row, image in enumerate(batch.image.tolist()):
             if image % trainer.world_size != trainer.global_rank:
                 continue  # Padding; another process has this image.
             for name, levels in zip(self.files[image], outputs.adversarial[row], strict=True):
-                write_png(folder / "images" / name, levels)
+                write_png(self.folder / "images" / name, levels)
             if batch.resized[row]:
-                write_png(folder / "clean" / f"{self.stems[image]}.png", batch.clean[row])
+                write_png(self.folder / "clean" / f"{self.stems[image]}.png", batch.clean[row])
 
     def on_predict_end(self, trainer: Trainer, pl_module: Any) -> None:
         classes = trainer.strategy.reduce(self.classes.to(pl_module.device), reduce_op="max")
         if not trainer.is_global_zero:
             return
-        folder, data, origin = run_folder(trainer), pl_module.data, pl_module.origin
+        folder, data, origin = self.folder, pl_module.data, pl_module.origin
         done = {i: row for i, row in enumerate(classes.tolist()) if row[0] != NO_CLASS}
         header = ["filename", "label", "targeted_label"][: 2 if origin.targets is None else 3]
         rows = [

@@ -15,7 +15,7 @@ _IMAGES, _GOALS = 4, 4
 class Pictures(Callback):
     """Dual-Flow's Figure 2 for the first batch: a row an image, three columns a target.
 
-    The columns are the unclipped sample, the clipped one and the perturbation, after the clean image.
+    After the clean image come the unclipped sample, the clipped one and the perturbation.
     """
 
     def on_test_batch_end(

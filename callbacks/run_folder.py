@@ -14,13 +14,12 @@ FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 class RunFolder(Callback):
-    """Gives every process the first one's folder, and saves the resolved settings in it."""
+    """Saves the resolved settings."""
 
     def __init__(self, settings: dict[str, Any]) -> None:
         self.settings = settings
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
-        trainer._default_root_dir = trainer.strategy.broadcast(trainer.default_root_dir)
         if trainer.is_global_zero:
             with replacing(run_folder(trainer) / "config.yaml") as scratch:
                 scratch.write_text(yaml.safe_dump(self.settings, sort_keys=False))

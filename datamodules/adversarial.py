@@ -46,7 +46,11 @@ def _match_by_name(folder: Path, names: list[str]) -> dict[str, list[str]]:
     """By the same path, then by that path with another suffix, then by the file's stem alone."""
     matched: dict[str, list[str]] = {}
     unclaimed = set(image_names(folder))
-    for key in (str, lambda name: PurePosixPath(name).with_suffix(""), lambda name: Path(name).stem):
+    for key in (
+        str,
+        lambda name: PurePosixPath(name).with_suffix(""),
+        lambda name: Path(name).stem,
+    ):
         wanted, offered = defaultdict(list), defaultdict(list)
         for name in names:
             if name not in matched:

@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 from datamodules.listing import IMAGE_SUFFIXES, Listing
 from spillover.errors import InputError, explain_failure, first_few, require
@@ -40,7 +41,7 @@ def read_label_file(path: Path) -> Listing:
     if found is None:
         raise InputError(f"{path} has no header with filename and label, or ImageId and TrueLabel.")
     form, start, delimiter = found
-    reader = csv.reader(lines[start:], delimiter=delimiter)
+    reader = _rows(lines[start:], delimiter)
     header = _column_names(next(reader))
     names, labels, targets = [], [], []
     for cells in reader:
@@ -65,6 +66,10 @@ def _lines(path: Path) -> list[str]:
         return path.read_text(encoding="utf-8-sig").split("\n")
 
 
+def _rows(lines: list[str], delimiter: str) -> Any:
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+
+
 def _column_names(cells: list[str]) -> list[str]:
     return [cell.strip().lower() for cell in cells]
 
@@ -74,7 +79,7 @@ def _find_header(lines: list[str]) -> tuple[_Format, int, str] | None:
     for (start, line), delimiter, form in product(
         enumerate(lines[:_HEADER_WITHIN]), ",;\t", _FORMATS
     ):
-        if {form.name, form.label} <= set(_column_names(next(csv.reader([line], delimiter=delimiter)))):
+        if {form.name, form.label} <= set(_column_names(next(_rows([line], delimiter)))):
             return form, start, delimiter
     return None
 

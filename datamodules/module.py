@@ -63,7 +63,9 @@ class ImageDataModule(LightningDataModule):
         self.batch_size = batch_size
         self.size: Size | None = None if size is None else (size, size)
         self.val_limit = val_limit
-        self.num_workers = min(8, (os.cpu_count() or 1) // 4) if num_workers is None else num_workers
+        self.num_workers = (
+            min(8, (os.cpu_count() or 1) // 4) if num_workers is None else num_workers
+        )
         self.files: AdversarialFiles | None = None
         self.images_seen = 0
         self.unreadable: list[str] = []
@@ -78,7 +80,9 @@ class ImageDataModule(LightningDataModule):
             f"{self.root} does not exist. Pass your images as --data.root DIR.{hint}",
         )
         require(self.adversarial is None or stage == "test", "Only test takes --data.adversarial.")
-        listing = list_images(self.root, "train" if stage == "fit" else "val") if self.root else None
+        listing = (
+            list_images(self.root, "train" if stage == "fit" else "val") if self.root else None
+        )
         listing = (listing or list_sample()).limited(self.limit)
         if stage == "fit":
             self.training, validation = self._split(listing)
@@ -150,7 +154,7 @@ class ImageDataModule(LightningDataModule):
         assert self.trainer
         return DataLoader(
             dataset,
-            self.batch_size,
+            batch_size=self.batch_size,
             sampler=sampler,
             num_workers=self.num_workers,
             pin_memory=self.trainer.strategy.root_device.type == "cuda",

@@ -1,5 +1,6 @@
 """From `--model.attack` to an attack."""
 
+import json
 from pkgutil import resolve_name
 from typing import Any
 
@@ -34,7 +35,8 @@ class AttackSpec:
 
     def describe(self) -> dict[str, Any]:
         """The full specification, defaults included."""
-        return {"name": self.name, **self.arguments.as_dict()}
+        dump = self.parser.dump(self.arguments, format="json", skip_none=False)
+        return {"name": self.name, **json.loads(dump)}
 
 
 def _find_method(name: str) -> Any:

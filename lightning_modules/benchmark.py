@@ -104,7 +104,9 @@ class BenchmarkModule(LightningModule, ABC):
 
     def _adopt_files(self) -> None:
         assert self.data.files
-        require(self.inputs == ["adversarial"], "Files can only be scored as they are; unset inputs.")
+        require(
+            self.inputs == ["adversarial"], "Files can only be scored as they are; unset inputs."
+        )
         if self.data.files.origin is None:
             self.origin = replace(self.origin, attack={"name": "files made elsewhere"})
             require(
@@ -131,7 +133,7 @@ class BenchmarkModule(LightningModule, ABC):
         listing, models = self.data.evaluation, [*self.victims]
         if not (self.data.files and listing.labels):
             models.insert(0, self.surrogate)
-        counts = {model.name: len(class_names(model)) for model in models}  # type: ignore[arg-type]
+        counts = {model.name: len(class_names(model)) for model in models}
         require(
             len(set(counts.values())) == 1,
             f"The surrogate and victims must have the same classes, but their counts are {counts}.",

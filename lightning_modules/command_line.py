@@ -30,7 +30,7 @@ class SpilloverCLI(LightningCLI):
 
     def __init__(self, arguments: Sequence[str]) -> None:
         super().__init__(
-            BenchmarkModule,  # type: ignore[type-abstract]
+            BenchmarkModule,
             ImageDataModule,
             subclass_mode_model=True,
             args=expand_arguments(arguments),
@@ -46,7 +46,7 @@ class SpilloverCLI(LightningCLI):
     def subcommands() -> dict[str, set[str]]:
         fixed = {"model", "dataloaders", "train_dataloaders", "val_dataloaders", "datamodule"}
         fixed |= {"weights_only", "verbose", "return_predictions"}
-        return {stage: fixed for stage in ("fit", "test", "predict")}
+        return dict.fromkeys(("fit", "test", "predict"), fixed)
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         parser.set_defaults({"model": {"class_path": "lightning_modules.MuMoDIGAttackModule"}})
@@ -101,22 +101,18 @@ class SpilloverCLI(LightningCLI):
         if output is None:
             return Path("runs", f"{datetime.now():%Y-%m-%d-%H%M%S}-{self.subcommand}-{os.getpid()}")
         folder = Path(output).expanduser()
-        resuming_here = (
-            self.subcommand == "fit"
-            and checkpoint is not None
-            and Path(checkpoint).resolve() == folder.resolve() / Checkpoints.LAST
-        )
+        last = folder / Checkpoints.LAST
+        resumable = self.subcommand == "fit" and last.is_file()
+        if resumable and checkpoint and Path(checkpoint).resolve() == last.resolve():
+            return folder
         # The other processes start later, and may find the first one's files.
-        if rank_zero_only.rank == 0 and folder.exists() and not resuming_here:  # type: ignore[attr-defined]
+        if rank_zero_only.rank == 0 and folder.exists():  # type: ignore[attr-defined]
+            hint = f" Or resume with --ckpt_path {last}." if resumable else ""
             require(
                 folder.is_dir() and not any(folder.iterdir()),
-                f"{folder} is not an empty folder, and is left as it is. Choose another --output"
-                + (f", or resume with --ckpt_path {folder / Checkpoints.LAST}." * self._can_resume(folder) or "."),
+                f"{folder} is not an empty folder. Choose another --output.{hint}",
             )
         return folder
-
-    def _can_resume(self, folder: Path) -> bool:
-        return self.subcommand == "fit" and (folder / Checkpoints.LAST).is_file()
 
     def _run_subcommand(self, subcommand: str) -> None:
         """Meet every mistake here, before a file is written or another process is started."""
@@ -149,13 +145,19 @@ def _silence_libraries() -> None:
     for name in ("lightning.pytorch", "lightning.fabric"):
         logging.getLogger(name).setLevel(logging.WARNING)
     disable_possible_user_warnings()
-    warnings.filterwarnings("ignore", "LightningCLI's args parameter")
-    warnings.filterwarnings("ignore", "The `local_dir_use_symlinks` argument")
+    for start in ("LightningCLI's args", "The `local_dir_use_symlinks`", r"`isinstance\(treespec"):
+        warnings.filterwarnings("ignore", start)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     _silence_libraries()
     try:
         SpilloverCLI(sys.argv[1:] if arguments is None else arguments)
-    except (InputError, OSError) as error:
-        sys.exit(f"error: {error}")
+    except (ValueError, OSError) as error:
+        cause: BaseException | None = error
+        # jsonargparse wraps what a constructor raises.
+        while cause and not isinstance(cause, InputError | OSError):
+            cause = cause.__cause__
+        if cause is None:
+            raise
+        sys.exit(f"error: {cause}")

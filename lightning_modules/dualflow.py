@@ -170,8 +170,9 @@ class DualFlowModule(BenchmarkModule):
         unknown = [target for target in self.recipe.targets if target not in trained.targets]
         require(
             not unknown,
-            f"{self.adapter_path} was trained for the targets {first_few(list(trained.targets), 8)}, "
-            f"not {first_few(unknown, 8)}. Pass those as --model.targets.",
+            f"{self.adapter_path} was trained for the targets "
+            f"{first_few(list(trained.targets), 8)}, not {first_few(unknown, 8)}. "
+            f"Pass those as --model.targets.",
         )
         self.recipe = replace(self.recipe, targets=trained.targets)
         for setting in ("steps", "epsilon"):
@@ -190,7 +191,9 @@ class DualFlowModule(BenchmarkModule):
         positions = (str(position).encode() for position in batch.position.tolist())
         draws = Draws.for_ids(run_seed(), positions, self.device)
         updates = {}
-        for step in self.algorithm.steps(self.flow, self.surrogate, from_levels(batch.clean), draws):
+        for step in self.algorithm.steps(
+            self.flow, self.surrogate, from_levels(batch.clean), draws
+        ):
             self.manual_backward(step.loss)
             norm = torch.nn.utils.clip_grad_norm_(parameters, self.max_gradient_norm)
             # Averaged over the processes, so that they all stop together or not at all.

@@ -114,7 +114,9 @@ def summarise(
                 hits = success[:, columns, i, v]  # (images, goals)
                 # An image that already is of the target class needs no attack.
                 eligible = correct[:, None] & (records.target[:, columns] != records.label[:, None])
-                on_correct = [_percent(h[e]) for h, e in zip(hits.T, eligible.T, strict=True) if e.any()]
+                on_correct = [
+                    _percent(h[e]) for h, e in zip(hits.T, eligible.T, strict=True) if e.any()
+                ]
                 asr, max_linf = _percent(hits), int(records.linf[:, columns, i].max())
                 # Targets share their images, so their mean has n trials and no more.
                 low, high = wilson_interval(asr / 100, n)

@@ -31,6 +31,7 @@ class Attack:
         bf16: Whether the surrogate runs in bfloat16; by default, where the hardware has it.
     """
 
+    @torch.inference_mode(False)
     def __init__(
         self,
         model: nn.Module,

@@ -20,7 +20,7 @@ class Objective:
     bf16: bool
 
     def gradient(self, inputs: Tensor, leaves: Tensor) -> Tensor:
-        """∂L(f(inputs))/∂leaves, where `inputs` holds whole copies of the batch, one after another."""
+        """∂L(f(inputs))/∂leaves, where `inputs` is whole copies of the batch, end to end."""
         with autocast(inputs.device, self.bf16):
             logits = self.surrogate(inputs)
         classes = self.classes.repeat(len(inputs) // len(self.classes))

@@ -81,7 +81,9 @@ class Backbone(nn.Module, ABC):
         """
         sigma = self.sigma(t)
         alpha = (1 + sigma**2).rsqrt()  # √ᾱ
-        text = self.text[:1].expand(len(x), -1, -1) if condition is None else self.text[condition + 1]
+        text = (
+            self.text[:1].expand(len(x), -1, -1) if condition is None else self.text[condition + 1]
+        )
         time = torch.as_tensor(t if towards is None else towards).to(x.device, non_blocking=True)
         output = self.denoise(alpha * x, time - 1, text).float()
         return output if self.prediction_type == "epsilon" else alpha * (output + sigma * alpha * x)

@@ -34,7 +34,7 @@ class DualFlow(nn.Module):
 
     @classmethod
     def load(cls, path: str | Path, backbone: str | None = None) -> Self:
-        """A trained flow from an adapter or a checkpoint; `backbone` if the base model has moved."""
+        """A trained flow from an adapter or a checkpoint; `backbone` if the base model moved."""
         adapter = Adapter.read(path)
         flow = cls(replace(adapter.recipe, backbone=backbone or adapter.recipe.backbone))
         adapter.load_into(flow.backbone)

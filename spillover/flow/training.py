@@ -45,7 +45,7 @@ class Training:
     def steps(
         self, flow: DualFlow, surrogate: Classifier, clean: Tensor, draws: Draws
     ) -> Iterator[Step]:
-        """The N losses of one batch. Update θ after each: the next one then sees the new weights."""
+        """The N losses of one batch. Update θ after each: the next then sees the new weights."""
         backbone, grid, variant = flow.backbone, flow.grid, flow.recipe.variant
         condition = draws.choice(len(flow.recipe.targets))  # c ~ C
         targets = draws.to_device(torch.tensor(list(flow.recipe.targets))[condition])

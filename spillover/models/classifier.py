@@ -88,5 +88,5 @@ class Classifier(nn.Module):
         fold_batch_norm(tuned.network)
         for module in tuned.modules():
             if isinstance(module, nn.Conv2d):
-                module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+                module.to(memory_format=torch.channels_last)
         return tuned.requires_grad_(False).eval()

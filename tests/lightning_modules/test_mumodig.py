@@ -1,0 +1,125 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.commands import events, refusal, report, run, run_in_new_process, table
+from tests.stand_ins import random_images, read_levels, save_image
+
+QUICK = ("--model.attack.steps", "2")
+
+
+def test_the_paper_preset_attacks_once_and_scores_every_victim(flags, surrogate_name, capsys):
+    run("test", "--config", "mumodig.yaml", *flags, "--output", "out")
+    found = report("out")
+    own, other = found["results"]
+    assert (found["format"], found["max_linf"], found["seed"]) == (1, 16, 0)
+    assert (own["victim"], own["white_box"], other["white_box"]) == (surrogate_name, True, False)
+    assert (own["n"], own["clean_accuracy"], own["defense"], own["target"]) == (10, 100, None, None)
+    assert own["asr_ci95"][0] < own["asr"] == own["asr_on_correct"] > 50
+    assert found["black_box_mean"] == other["asr"]
+    assert found["attack"]["transformations"] == 6
+    assert events("out").Scalars(f"test_asr/{surrogate_name}")[0].value == pytest.approx(own["asr"])
+    assert events("out").Tags()["images"]
+    records = [row for row in table("out/records.csv") if row["victim"] == surrogate_name]
+    assert 10 * sum(row["prediction"] != row["label"] for row in records) == own["asr"]
+    assert [float(row["asr"]) for row in table("out/results.csv")] == [own["asr"], other["asr"]]
+    assert "Black-box mean" in capsys.readouterr().out
+
+
+def test_with_no_data_the_sample_is_used_and_named(imagenet_model_name, capsys):
+    models = ("--model.surrogate", imagenet_model_name, "--model.victims", [imagenet_model_name])
+    run("test", *models, *QUICK)
+    (folder,) = Path("runs").iterdir()
+    assert (report(folder)["data"]["sample"], report(folder)["data"]["n"]) == (True, 20)
+    assert "built-in sample" in capsys.readouterr().out
+
+
+def test_wrong_labels_count_in_asr_but_not_on_correct(flags, dataset):
+    shutil.copytree(dataset, "data")
+    rows = [(r["filename"], int(r["label"])) for r in table(dataset / "labels.csv")]
+    lines = [f"{name},{(label + (i < 3)) % 10}" for i, (name, label) in enumerate(rows)]
+    Path("data/labels.csv").write_text("\n".join(["filename,label", *lines]))
+    run("test", *flags, *QUICK, "--data.root", "data", "--model.epsilon", "0", "--output", "out")
+    own = report("out")["results"][0]
+    assert (own["clean_accuracy"], own["asr"], own["asr_on_correct"]) == (70, 30, 0)
+
+
+def test_labels_that_are_off_by_one_are_called_out(flags, dataset):
+    shutil.copytree(dataset, "data")
+    lines = [f"{r['filename']},{(int(r['label']) + 1) % 10}" for r in table(dataset / "labels.csv")]
+    Path("data/labels.csv").write_text("\n".join(["filename,label", *lines]))
+    run("test", *flags, *QUICK, "--data.root", "data", "--output", "out")
+    assert "off by one" in report("out")["notes"][-1]
+
+
+@pytest.mark.parametrize("targets", ["null", "[3]", "[3,4]"])
+def test_saved_files_score_as_they_did_in_memory(flags, victim_name, targets):
+    for seed, name in enumerate(["a.JPEG", "a.png", "sub/a.jpg", "=1+1.png"]):
+        save_image(Path("photos", name), random_images(1, side=(37, 45), seed=seed)[0])
+    common = [*flags, "--data.root", "photos"]
+    attack = [*QUICK, "--model.targets", targets, "--model.epsilon", "8"]
+    run("test", *common, *attack, "--output", "memory")
+    run("predict", *common, *attack, "--output", "files")
+    run("test", *common, "--data.adversarial", "files", "--output", "scored")
+    assert table("scored/records.csv") == table("memory/records.csv")
+    assert report("scored")["results"] == report("memory")["results"]
+    assert report("scored")["epsilon"] == 8
+    assert "no labels" in report("memory")["notes"][0]
+    assert "'=1+1.png" in {row["filename"] for row in table("memory/records.csv")}
+    written = [row["filename"] for row in table("files/labels.csv")]
+    assert sorted(written) == sorted(path.name for path in Path("files/images").iterdir())
+    assert len(written) == 4 * len(json.loads(targets) or [None])
+    for name in written:
+        clean = read_levels(Path("files/clean", name.partition("-to-")[0]).with_suffix(".png"))
+        assert abs(read_levels(Path("files/images", name)) - clean).max() == 8
+
+
+def test_scoring_our_files_remembers_their_surrogate(flags, victim_name):
+    run("predict", *flags, *QUICK, "--model.surrogate", victim_name, "--output", "files")
+    run("test", *flags, "--data.adversarial", "files/images", "--output", "out")
+    assert [row["white_box"] for row in report("out")["results"]] == [False, True]
+
+
+def test_files_made_elsewhere_are_measured_not_clipped(flags):
+    for i, image in enumerate(random_images(10)):
+        image[0, 0, 0] += (40 if image[0, 0, 0] < 0.5 else -40) / 255
+        save_image(Path("theirs", f"{i}.bmp"), image)
+    run("test", *flags, "--data.adversarial", "theirs", "--output", "out")
+    assert (report("out")["max_linf"], report("out")["results"][0]["within_budget"]) == (40, False)
+    assert any("10 of 10 files exceed" in note for note in report("out")["notes"])
+    assert "resizing" in refusal("test", *flags, "--data.adversarial", "theirs", "--data.size", 40)
+
+
+def test_each_image_can_have_its_own_target(flags, dataset):
+    shutil.copytree(dataset, "data")
+    Path("data/labels.csv").write_text("filename,label,targeted_label\n0.png,0,5\n1.png,0,6\n")
+    run("test", *flags, "--data.root", "data", "--model.targets", "data", "--output", "out")
+    records = table("out/records.csv")
+    assert [row["target"] for row in records] == ["5", "5", "6", "6"]
+    assert all(int(row["success"]) == (row["prediction"] == row["target"]) for row in records)
+
+
+def test_batch_size_and_process_count_change_no_file(flags):
+    common = [*flags, *QUICK, "--data.limit", "5"]
+    run("predict", *common, "--data.batch_size", "5", "--output", "one")
+    run_in_new_process("predict", *common, "--data.batch_size", "2", "--trainer.devices", "2")
+    (two,) = Path("runs").iterdir()
+    for name in ["labels.csv", *(f"images/{i}.png" for i in range(5))]:
+        assert (two / name).read_bytes() == Path("one", name).read_bytes()
+    assert len(list((two / "images").iterdir())) == 5
+
+
+@pytest.mark.parametrize("count", [1, 5])
+def test_two_processes_count_each_image_once(flags, count):
+    common = [*flags, *QUICK, "--data.limit", count]
+    run("test", *common, "--output", "one")
+    run_in_new_process("test", *common, "--trainer.devices", "2", "--output", "two")
+    assert report("two")["results"] == report("one")["results"]
+    assert report("two")["results"][0]["n"] == count
+
+
+def test_bf16_keeps_the_budget(flags):
+    run("test", *flags, *QUICK, "--trainer.precision", "bf16-mixed", "--output", "out")
+    assert report("out")["max_linf"] == 16

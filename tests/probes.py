@@ -1,0 +1,47 @@
+"""Callbacks that tests pass by class path, to watch or to break a run from the inside."""
+
+import os
+import signal
+
+import torch
+from lightning import Callback
+
+
+class RecordRank(Callback):
+    """Saves what this process trained on and ended with, as `rank-N.pt`."""
+
+    def on_train_start(self, trainer, module):
+        self.images, self.text = [], []
+        module.flow.backbone.unet.register_forward_pre_hook(self.note_text)
+
+    def note_text(self, unet, inputs):
+        if torch.is_grad_enabled():
+            self.text += inputs[2].sum((1, 2)).tolist()
+
+    def on_train_batch_start(self, trainer, module, batch, batch_idx):
+        self.images += batch.clean.sum((1, 2, 3)).tolist()
+
+    def on_train_end(self, trainer, module):
+        seen = {"images": self.images, "text": self.text, "weights": module.adapter().weights}
+        torch.save(seen, f"rank-{trainer.global_rank}.pt")
+
+
+class KillAt(Callback):
+    def __init__(self, update: int):
+        self.update = update
+
+    def on_before_optimizer_step(self, trainer, module, optimizer):
+        if trainer.global_step + 1 == self.update:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+
+class NanAt(Callback):
+    def __init__(self, update: int):
+        self.update = update
+
+    def on_train_start(self, trainer, module):
+        module.flow.backbone.unet.conv_out.register_forward_hook(
+            lambda _, __, output: (
+                output * torch.nan if trainer.global_step + 1 == self.update else output
+            )
+        )

@@ -1,0 +1,124 @@
+import copy
+from contextlib import nullcontext
+
+import pytest
+import torch
+import torch.nn.functional as F
+import torchattack
+from hypothesis import given
+from hypothesis import strategies as st
+from torch import nn
+
+from spillover import Attack, InputError, MuMoDIG
+from spillover.attacks.estimators import Estimator
+from spillover.attacks.objective import Objective
+from tests.stand_ins import numbered_draws, random_images
+
+DEVICES = [
+    "cpu",
+    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")),
+]
+
+
+class Plain(Estimator):
+    terms = 1
+
+    def term(self, x, number, objective, draws):
+        return objective.gradient(x, x)
+
+
+def small_network(scale=1.0):
+    torch.manual_seed(0)
+    network = nn.Sequential(
+        nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.Tanh(), nn.Flatten(), nn.Linear(3600, 10)
+    )
+    network[-1].weight.data *= scale
+    return network
+
+
+def test_the_loop_is_torchattacks_mi_fgsm():
+    network, images, labels = small_network().eval(), random_images(4), torch.arange(4)
+    theirs = torchattack.MIFGSM(network, device=torch.device("cpu"), eps=16 / 255)(images, labels)
+    ours = Attack(network, Plain(), bf16=False)(images, labels)
+    assert ((ours * 255).round() == (theirs * 255).round()).float().mean() > 0.999
+
+
+@given(st.integers(0, 255), st.integers(0, 1000), st.booleans())
+def test_output_is_8_bit_and_within_the_budget(epsilon, seed, bf16):
+    images = torch.rand(1, 3, 32, 32, generator=torch.Generator().manual_seed(seed))
+    attack = MuMoDIG(small_network(), epsilon=epsilon, steps=2, step_size=200, seed=seed, bf16=bf16)
+    levels = attack(images) * 255
+    torch.testing.assert_close(levels, levels.round().clamp(0, 255))
+    assert (levels.round() - (images * 255).round()).abs().max() <= epsilon
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_the_loss_moves_the_right_way(surrogate, device):
+    model, images = copy.deepcopy(surrogate).to(device), random_images(4).to(device)
+    labels, attack = model.predict(images), MuMoDIG(model)
+    targets = (labels + 1) % 10
+
+    def loss(x, classes):
+        return F.cross_entropy(model(x), classes, reduction="none")
+
+    assert (loss(attack(images, labels), labels) > loss(images, labels)).all()
+    assert (loss(attack(images, targets=targets), targets) < loss(images, targets)).all()
+
+
+def test_an_image_gets_the_same_result_alone_and_in_a_batch(surrogate):
+    images, labels = random_images(3), torch.arange(3)
+    together = MuMoDIG(surrogate, steps=3)(images, labels)
+    assert torch.equal(MuMoDIG(surrogate, steps=3)(images[2:], labels[2:]), together[2:])
+    assert not torch.equal(MuMoDIG(surrogate, steps=3, seed=1)(images, labels), together)
+
+
+def test_images_that_share_a_chunk_do_not_mix(surrogate):
+    images, labels = random_images(3), torch.arange(3)
+    apart, mixed = (
+        MuMoDIG(surrogate, steps=1, chunk_size=size, bf16=False)(images, labels) for size in (2, 64)
+    )
+    assert (apart == mixed).float().mean() > 0.999
+
+
+def test_the_callers_model_is_left_as_it_was():
+    network = small_network().train()
+    before = copy.deepcopy(network.state_dict())
+    MuMoDIG(network, steps=1)(random_images(2))
+    torch.testing.assert_close(network.state_dict(), before, rtol=0, atol=0)
+    assert all(module.training and not module._forward_hooks for module in network.modules())
+    assert all(p.requires_grad and p.grad is None for p in network.parameters())
+
+
+@pytest.mark.parametrize("context", [torch.inference_mode, torch.no_grad])
+def test_it_works_where_gradients_are_off(context):
+    expected = MuMoDIG(small_network(), steps=1)(random_images(2), torch.arange(2))
+    with context():
+        adversarial = MuMoDIG(small_network(), steps=1)(random_images(2), torch.arange(2))
+    assert torch.equal(adversarial, expected)
+
+
+@pytest.mark.parametrize("scale", [1, 10_000])
+def test_flat_images_and_saturated_logits_stay_finite(scale):
+    images = torch.tensor([0.0, 128 / 255, 1.0]).view(3, 1, 1, 1).expand(3, 3, 32, 32)
+    adversarial = MuMoDIG(small_network(scale), steps=2)(images)
+    assert (adversarial - images).abs().max() <= 16.001 / 255
+
+
+def test_a_nan_surrogate_is_an_error():
+    with pytest.raises(InputError, match="NaN"):
+        MuMoDIG(small_network(float("nan")), steps=1)(random_images(1), torch.tensor([0]))
+
+
+@pytest.mark.parametrize("labels", [[0], [0, 10], [0, -1], [0.0, 1.0]])
+def test_bad_labels_are_refused(labels):
+    with pytest.raises(InputError, match="class"):
+        MuMoDIG(small_network())(random_images(2), torch.tensor(labels))
+
+
+def test_nothing_in_the_loop_waits_for_the_device(monkeypatch):
+    monkeypatch.setattr("spillover.attacks.objective.autocast", lambda *_: nullcontext())
+    # Meta tensors have no values, so reading one on the host raises.
+    attack, images = MuMoDIG(small_network(), steps=3), torch.empty(4, 3, 32, 32, device="meta")
+    classes = torch.empty(4, dtype=torch.long, device="meta")
+    objective = Objective(attack.surrogate.to("meta"), classes, targeted=False, bf16=False)
+    assert attack.ascend(images, objective, numbered_draws(4, device="meta"), 64).is_meta

@@ -1,0 +1,171 @@
+"""Random-weight models and made-up images, saved in the layouts of the real ones."""
+
+import json
+import string
+
+import numpy as np
+import timm
+import torch
+from PIL import Image
+from safetensors.torch import save_file
+from timm.models._hub import save_for_hf
+
+from spillover.draws import Draws
+
+SIDE = 32
+CLASSES = 10
+
+SMALL_STABLE_DIFFUSION = {
+    "text": {
+        "hidden_size": 16,
+        "intermediate_size": 32,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 2,
+    },
+    "unet": {
+        "block_out_channels": (8, 16),
+        "down_block_types": ("CrossAttnDownBlock2D", "DownBlock2D"),
+        "up_block_types": ("UpBlock2D", "CrossAttnUpBlock2D"),
+        "layers_per_block": 1,
+        "attention_head_dim": 2,
+        "norm_num_groups": 4,
+    },
+    "vae": {"block_out_channels": (4, 4, 8, 8), "norm_num_groups": 2},
+}
+# The UNet's defaults are Stable Diffusion 1.5's.
+FULL_STABLE_DIFFUSION = {
+    "text": {
+        "hidden_size": 768,
+        "intermediate_size": 3072,
+        "num_hidden_layers": 12,
+        "num_attention_heads": 12,
+    },
+    "unet": {"sample_size": 64},
+    "vae": {"block_out_channels": (128, 256, 512, 512), "layers_per_block": 2},
+}
+
+
+def random_images(count, side=SIDE, seed=0):
+    """Smooth pictures in [0, 1], on whole 8-bit levels."""
+    coarse = torch.rand(count, 3, 4, 4, generator=torch.Generator().manual_seed(seed))
+    return (torch.nn.functional.interpolate(coarse, side, mode="bilinear") * 255).round() / 255
+
+
+def numbered_draws(rows, seed=0, device="cpu"):
+    return Draws.for_ids(seed, (str(row).encode() for row in range(rows)), device)
+
+
+def save_image(path, image=None, seed=0):
+    image = random_images(1, seed=seed)[0] if image is None else image
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray((image * 255).round().byte().permute(1, 2, 0).numpy()).save(path)
+
+
+def read_levels(path):
+    return np.array(Image.open(path)).astype(int)
+
+
+def save_classifier(folder, seed, classes=CLASSES, side=SIDE):
+    """A small ResNet whose BatchNorm has seen images, so that its predictions vary."""
+    torch.manual_seed(seed)
+    model = timm.create_model("test_resnet", num_classes=classes, zero_init_last=False)
+    with torch.no_grad():
+        for _ in range(30):
+            model(2 * random_images(32) - 1)
+    data = {"input_size": (3, side, side), "mean": (0.5,) * 3, "std": (0.5,) * 3}
+    save_for_hf(model, folder, safe_serialization=True, data_config=data)
+    return f"local-dir:{folder}"
+
+
+def save_stable_diffusion(folder, seed=0, version=1, sizes=SMALL_STABLE_DIFFUSION):
+    """Version 2 predicts velocity and has linear attention projections."""
+    from diffusers import (
+        AutoencoderKL,
+        PNDMScheduler,
+        StableDiffusionPipeline,
+        UNet2DConditionModel,
+    )
+    from transformers import CLIPTextConfig, CLIPTextModel, CLIPTokenizer
+
+    torch.manual_seed(seed)
+    letters = string.ascii_lowercase + string.digits + "!"
+    tokens = [
+        *letters,
+        *(f"{letter}</w>" for letter in letters),
+        "<|startoftext|>",
+        "<|endoftext|>",
+    ]
+    tokenizer = CLIPTokenizer(
+        vocab={token: i for i, token in enumerate(tokens)},
+        merges=[],
+        model_max_length=77,
+        pad_token="<|endoftext|>" if version == 1 else "!",
+    )
+    text = CLIPTextConfig(
+        vocab_size=len(tokens),
+        bos_token_id=len(tokens) - 2,
+        eos_token_id=len(tokens) - 1,
+        **sizes["text"],
+    )
+    StableDiffusionPipeline(
+        vae=AutoencoderKL(
+            down_block_types=("DownEncoderBlock2D",) * 4,
+            up_block_types=("UpDecoderBlock2D",) * 4,
+            **sizes["vae"],
+        ),
+        text_encoder=CLIPTextModel(text),
+        tokenizer=tokenizer,
+        unet=UNet2DConditionModel(
+            cross_attention_dim=text.hidden_size,
+            use_linear_projection=version == 2,
+            **sizes["unet"],
+        ),
+        scheduler=PNDMScheduler(
+            beta_start=0.00085,
+            beta_end=0.012,
+            beta_schedule="scaled_linear",
+            skip_prk_steps=True,
+            steps_offset=1,
+            prediction_type="epsilon" if version == 1 else "v_prediction",
+        ),
+        safety_checker=None,
+        feature_extractor=None,
+        requires_safety_checker=False,
+    ).save_pretrained(folder)
+    return str(folder)
+
+
+def save_ddpm(folder):
+    from diffusers import DDPMPipeline, DDPMScheduler, UNet2DModel
+
+    torch.manual_seed(0)
+    unet = UNet2DModel(
+        sample_size=16,
+        block_out_channels=(8, 8),
+        down_block_types=("DownBlock2D", "AttnDownBlock2D"),
+        up_block_types=("AttnUpBlock2D", "UpBlock2D"),
+        layers_per_block=1,
+        norm_num_groups=4,
+    )
+    DDPMPipeline(unet, DDPMScheduler()).save_pretrained(folder)
+    return str(folder)
+
+
+def save_open_clip(folder):
+    import open_clip
+
+    torch.manual_seed(0)
+    config = {
+        "embed_dim": 16,
+        "vision_cfg": {"image_size": 32, "layers": 1, "width": 64, "patch_size": 16},
+        "text_cfg": {
+            "context_length": 77,
+            "vocab_size": 49408,
+            "width": 16,
+            "heads": 2,
+            "layers": 1,
+        },
+    }
+    (folder / "open_clip_config.json").write_text(json.dumps({"model_cfg": config}))
+    save_file(open_clip.CLIP(**config).state_dict(), folder / "open_clip_model.safetensors")
+    return f"local-dir:{folder}"
