@@ -19,7 +19,7 @@ model:
 data:
   batch_size: 4
 trainer:
-  max_steps: 600 # Optimiser updates, N to a batch.
-  val_check_interval: 100 # Batches.
+  max_steps: 500 # Optimiser updates, N to a batch.
+  val_check_interval: 125 # Batches.
   check_val_every_n_epoch: null
 checkpoint_every: 100

@@ -1,5 +1,6 @@
 """From `--model.attack` to an attack."""
 
+import copy
 import json
 from pkgutil import resolve_name
 from typing import Any
@@ -18,7 +19,7 @@ class AttackSpec:
     """A short name, or a mapping of `name` (short, or a class path) and the method's arguments."""
 
     def __init__(self, spec: str | dict[str, Any]) -> None:
-        arguments = {"name": spec} if isinstance(spec, str) else dict(spec)
+        arguments = {"name": spec} if isinstance(spec, str) else copy.deepcopy(spec)
         require("name" in arguments, "The attack needs a name, as in {name: mumodig, steps: 5}.")
         self.name = str(arguments.pop("name"))
         self.method = _find_method(self.name)

@@ -17,9 +17,9 @@ from spillover.flow.recipe import Recipe
 
 # Latents span [-1, 1] and the budget only ±0.06, so the decoder scales the flow's change down:
 # otherwise the flow's own round-trip error is clipped, and clipped pixels learn nothing.
-_CHANGE_SCALE = 0.125
+_CHANGE_SCALE = 0.03
 # Lets the hint learn faster than the LoRA weights under the one learning rate.
-_HINT_SCALE = 3.0
+_HINT_SCALE = 10.0
 
 
 class Miniature(Backbone):
@@ -51,9 +51,11 @@ class Miniature(Backbone):
         return clean + tiles[..., :height, :width]
 
     def denoise(self, noisy: Tensor, timestep: Tensor, text: Tensor) -> Tensor:
-        """The text enters as a picture added to the input, so that it can say what goes where."""
-        hint = _HINT_SCALE * self.hint(text).view_as(noisy)
-        return self.unet(noisy + hint, timestep).sample
+        return self.unet(noisy + self.picture(text), timestep).sample
+
+    def picture(self, text: Tensor) -> Tensor:
+        """The hint: text as a picture for the UNet's input, so that it can say what goes where."""
+        return _HINT_SCALE * self.hint(text).view(-1, 3, self.side, self.side)
 
 
 @torch.no_grad()

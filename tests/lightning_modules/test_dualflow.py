@@ -204,3 +204,13 @@ def test_all_1000_classes_can_be_targets(flow_flags, imagenet_model_name):
     run("fit", *flow_flags, *models, "--model.targets", "all", "--output", "out")
     targets = Adapter.read(f"out/{LAST}").recipe.targets
     assert (len(targets), targets[150]) == (1000, "sea lion")
+
+
+def test_the_cpu_preset_learns(flags, ddpm, clip):
+    settings = ["--config", "dualflow-cpu.yaml", *flags, "--model.targets", "[1,2]"]
+    settings += ["--model.backbone", ddpm, "--model.text_encoder", clip, "--model.epsilon", "32"]
+    run("fit", *settings, "--trainer.max_steps", "120", "--output", "fit")
+    losses = [event.value for event in events("fit").Scalars("train/loss")]
+    assert sum(losses[-15:]) < 0.9 * sum(losses[:15])
+    run("test", *settings, "--ckpt_path", f"fit/{LAST}", "--output", "out")
+    assert report("out")["max_linf"] == 32

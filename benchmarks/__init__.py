@@ -1,0 +1,1 @@
+"""Measurements of speed and strength, each run as `python -m benchmarks.NAME`."""

@@ -1,0 +1,46 @@
+"""`pytest -m slow -s`: the paper's preset on random weights at the real models' sizes."""
+
+import os
+import subprocess
+import sys
+import time
+
+import pytest
+import timm
+import torch
+from timm.models._hub import save_for_hf
+
+from spillover.flow.adapter import Adapter
+from tests.commands import REPOSITORY, report
+from tests.stand_ins import FULL_STABLE_DIFFUSION, random_images, save_image, save_stable_diffusion
+
+
+def measured(*arguments):
+    started = time.perf_counter()
+    process = subprocess.Popen([sys.executable, REPOSITORY / "cli.py", *map(str, arguments)])
+    _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0
+    seconds, gibibytes = time.perf_counter() - started, usage.ru_maxrss / 2**20
+    print(f"\n{arguments[0]}: {seconds:.0f} s, peak host memory {gibibytes:.1f} GiB")
+
+
+@pytest.mark.slow
+def test_one_batch_at_stable_diffusion_size(tmp_path):
+    """One image on a CPU; the recipe's eight on a GPU."""
+    count = 8 if torch.cuda.is_available() else 1
+    for i, image in enumerate(random_images(count, side=224)):
+        save_image(tmp_path / "images" / f"{i}.png", image)
+    save_for_hf(timm.create_model("resnet152.tv_in1k"), "resnet152", safe_serialization=True)
+    save_stable_diffusion("sd", sizes=FULL_STABLE_DIFFUSION)
+    settings = [
+        *("--config", "dualflow.yaml", "--model.backbone", "sd", "--data.root", "images"),
+        *("--model.surrogate", "local-dir:resnet152", "--model.victims", "[local-dir:resnet152]"),
+        *("--data.batch_size", count, "--trainer.devices", 1, "--trainer.precision", "null"),
+    ]
+    measured("fit", *settings, "--trainer.max_steps", 6, "--output", "fit")
+    weights = Adapter.read("fit/checkpoints/last.ckpt").weights
+    # Rank 16 on the 128 attention projections of Stable Diffusion 1.5.
+    assert sum(value.numel() for value in weights.values()) == 3_188_736
+    assert all(value.any() and value.isfinite().all() for value in weights.values())
+    measured("test", *settings, "--ckpt_path", "fit/checkpoints/last.ckpt", "--output", "test")
+    assert (report("test")["max_linf"], len(report("test")["results"])) == (16, 9)
