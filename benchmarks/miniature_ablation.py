@@ -9,7 +9,7 @@ from jsonargparse import auto_cli
 from torch import Tensor
 
 from lightning_modules import DualFlowModule
-from lightning_modules.command_line import main as spillover
+from lightning_modules.commands import main as spillover
 from spillover.flow.miniature import Miniature
 from spillover.manifest import Origin
 

@@ -1,4 +1,4 @@
-"""Saving Dual-Flow's checkpoint and adapter."""
+"""Saving the checkpoint, and the trained weights alone."""
 
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,6 @@ class Checkpoints(Checkpoint):
     """
 
     LAST = Path("checkpoints", "last.ckpt")
-    ADAPTER = Path("adapter.safetensors")
 
     def __init__(self, every: int) -> None:
         require(every >= 1, f"checkpoint_every must be 1 or more, not {every}.")
@@ -35,13 +34,13 @@ class Checkpoints(Checkpoint):
     def on_train_end(self, trainer: Trainer, pl_module: Any) -> None:
         if trainer.global_step > self.saved_at:
             self._save(trainer, pl_module)
-        pl_module.print(f"Checkpoint and adapter: {run_folder(trainer)}")
+        pl_module.print(f"Checkpoint and weights: {run_folder(trainer)}")
 
     def _save(self, trainer: Trainer, module: Any) -> None:
         folder, self.saved_at = run_folder(trainer), trainer.global_step
         if trainer.is_global_zero:
             with replacing(folder / self.LAST) as scratch:
                 trainer.save_checkpoint(scratch)
-            module.adapter().write(folder / self.ADAPTER)
+            module.trained_weights().write(folder / module.recipe.file_name)
         else:  # Writes nothing, but every process must take part.
             trainer.save_checkpoint(folder / self.LAST)

@@ -21,7 +21,7 @@ class TrainingMonitor(Callback):
         pl_module.print(
             f"Training on {len(data.training):,} images and validating on {len(data.evaluation)}. "
             f"A batch is {data.batch_size} images in each of {trainer.world_size} process(es), "
-            f"and takes {pl_module.recipe.steps} steps (optimiser updates)."
+            f"and takes {pl_module.updates_per_batch} step(s), or optimiser updates."
         )
         self._report(trainer, pl_module, [*self.unreadable, *data.unreadable])
         self.clock = time.perf_counter()

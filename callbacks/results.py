@@ -21,7 +21,7 @@ FORMAT = 1
 _LIBRARIES = ("torch", "torchvision", "lightning", "timm", "diffusers", "peft", "pillow")
 _SUSPICIOUS_ACCURACY = 20  # percent
 _RECORD_COLUMNS = (
-    *("filename", "label", "target", "input", "victim"),
+    *("filename", "label", "target", "input", "victim", "defense"),
     *("clean_prediction", "prediction", "success", "linf"),
 )
 
@@ -72,11 +72,11 @@ def _record_rows(module: Any) -> Iterator[tuple[object, ...]]:
     for columns in zip(*records, records.success.int(), strict=True):
         image, label, targets, linf, clean, predicted, success = (c.tolist() for c in columns)
         for (g, target), (i, shown), (v, victim) in product(
-            enumerate(targets), enumerate(module.inputs), enumerate(module.victim_names)
+            enumerate(targets), enumerate(module.inputs), enumerate(module.victim_rows)
         ):
             goal = None if target == NO_CLASS else target
             outcome = (clean[v], predicted[g][i][v], success[g][i][v], linf[g][i])
-            yield (names[image], label, goal, shown, victim, *outcome)
+            yield (names[image], label, goal, shown, victim.name, victim.defense, *outcome)
 
 
 def _warnings(module: Any) -> Iterator[str]:
@@ -87,7 +87,11 @@ def _warnings(module: Any) -> Iterator[str]:
             f"{over} of {records.target.numel()} files exceed the budget of {epsilon} levels. "
             f"They were scored as they are."
         )
-    doubtful = {row.victim for row in module.results if row.clean_accuracy < _SUSPICIOUS_ACCURACY}
+    doubtful = {
+        row.victim
+        for row in module.results
+        if not row.defense and row.clean_accuracy < _SUSPICIOUS_ACCURACY
+    }
     if doubtful:
         offsets = records.label[:, None] - records.clean_prediction
         cause = "The labels may not be numbered like the model's classes."

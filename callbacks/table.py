@@ -34,7 +34,12 @@ def print_results(results: Sequence[Result], origin: Origin, notes: Sequence[str
                 str(row.max_linf),
             )
     if (mean := black_box_mean(results)) is not None:
-        table.add_row("Black-box mean", "", f"{mean:.1f}", style="bold")
+        table.add_row(
+            "Black-box mean" + ", undefended" * any(row.defense for row in results),
+            "",
+            f"{mean:.1f}",
+            style="bold",
+        )
     # No markup: names and paths are the user's text.
     console = Console(markup=False, highlight=False, emoji=False)
     console.print(f"\n{title}", soft_wrap=True)
@@ -47,5 +52,10 @@ def print_results(results: Sequence[Result], origin: Origin, notes: Sequence[str
 def _row_name(row: Result) -> str:
     if row.target is not None:
         return f"  target {row.target}"
-    name = row.weights + " *" * row.white_box
+    # A bare architecture is shown with the weights that it resolved to.
+    name = (
+        (row.weights if row.weights.startswith(row.victim) else row.victim)
+        + " *" * row.white_box
+        + (f" behind {row.defense}" if row.defense else "")
+    )
     return name if row.input == "adversarial" else f"{name} ({row.input}, outside the budget)"

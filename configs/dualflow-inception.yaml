@@ -3,4 +3,4 @@ extends: dualflow.yaml
 model:
   class_path: lightning_modules.DualFlowModule
   init_args:
-    surrogate: inception_v3.tv_in1k
+    surrogate: Inc-v3

@@ -1,5 +1,5 @@
 # Algorithm 3: masked fine-tuning of a multi-target flow on one class.
-#   fit --config dualflow-single.yaml --model.adapter RUN/adapter.safetensors --model.targets '[426]'
+#   fit --config dualflow-single.yaml --model.weights RUN/adapter.safetensors --model.targets '[426]'
 extends: dualflow.yaml
 model:
   class_path: lightning_modules.DualFlowModule

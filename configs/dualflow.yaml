@@ -11,15 +11,8 @@ model:
     epsilon: 16
     # sea lion, barometer, swing, pickelhaube, fig, combination lock, hand-held computer, rock python
     targets: [150, 426, 843, 715, 952, 507, 590, 62]
-    surrogate: resnet152.tv_in1k
-    victims:
-      - inception_v3.tv_in1k
-      - inception_v4.tf_in1k
-      - inception_resnet_v2.tf_in1k
-      - resnet152.tv_in1k
-      - densenet121.tv_in1k
-      - torchvision:googlenet.IMAGENET1K_V1
-      - vgg16.tv_in1k
+    surrogate: Res-152
+    victims: [Inc-v3, Inc-v4, Inc-Res-v2, Res-152, DN-121, GoogleNet, VGG-16]
 data:
   root: data/imagenet
   batch_size: 8 # In each process: four GPUs see 32 images an update.

@@ -12,13 +12,5 @@ model:
       position: 0.65 # λ
       regions: 2 # N_R
     epsilon: 16
-    surrogate: resnet18.tv_in1k
-    victims:
-      - resnet18.tv_in1k
-      - resnet101.tv2_in1k
-      - resnext50_32x4d.tv2_in1k
-      - densenet121.tv_in1k
-      - vit_base_patch16_224.augreg2_in21k_ft_in1k
-      - pit_b_224.in1k
-      - visformer_small.in1k
-      - swin_tiny_patch4_window7_224.ms_in1k
+    surrogate: RN-18
+    victims: [RN-18, RN-101, RNX-50, DN-121, ViT-B, PiT-B, Vis-S, Swin-T]

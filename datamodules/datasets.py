@@ -29,6 +29,7 @@ class Batch(NamedTuple):
 class TrainingBatch(NamedTuple):
     position: Tensor  # (batch,) place in the training stream
     clean: Tensor  # (batch, 3, height, width) uint8
+    exemplar: Tensor  # like `clean`, from the class that the module asked for; or empty
     unreadable: str  # per image: the file that it stands in for, and why; or ""
 
 
@@ -62,22 +63,31 @@ class TrainingStream(Dataset[TrainingBatch]):
     The image at a position depends on the seed alone, so a run resumes from a single number.
     """
 
-    def __init__(self, listing: Listing, size: Size, seed: int) -> None:
+    def __init__(
+        self, listing: Listing, size: Size, seed: int, exemplars: Listing | None = None
+    ) -> None:
         self.listing, self.size, self.seed = listing, size, seed
+        self.exemplars = TrainingStream(exemplars, size, seed) if exemplars else None
         self._pass, self._order = -1, np.empty(0, dtype=int)
 
     def __len__(self) -> int:
         return len(self.listing)
 
     def __getitem__(self, position: int) -> TrainingBatch:
+        clean, problem = self._read(position)
+        exemplar = self.exemplars._read(position)[0] if self.exemplars else clean[:0]
+        return TrainingBatch(torch.tensor(position), clean, exemplar, problem)
+
+    def _read(self, position: int) -> tuple[Tensor, str]:
+        """The first readable image from `position` on, and what was wrong with the one there."""
         problems: list[str] = []
         for attempt in range(min(_UNREADABLE_IN_A_ROW, len(self))):
             try:
-                clean, _ = read_image(self.listing.path(self._index(position, attempt)), self.size)
+                image, _ = read_image(self.listing.path(self._index(position, attempt)), self.size)
             except InputError as error:
                 problems.append(str(error))
             else:
-                return TrainingBatch(torch.tensor(position), clean, problems[0] if problems else "")
+                return image, problems[0] if problems else ""
         raise InputError(f"{len(problems)} training images in a row are unreadable: {problems[0]}")
 
     def _index(self, position: int, skipped: int) -> int:

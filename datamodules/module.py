@@ -67,6 +67,7 @@ class ImageDataModule(LightningDataModule):
             min(8, (os.cpu_count() or 1) // 4) if num_workers is None else num_workers
         )
         self.files: AdversarialFiles | None = None
+        self.exemplars: Listing | None = None
         self.images_seen = 0
         self.unreadable: list[str] = []
         self._stage: str | None = None
@@ -74,16 +75,8 @@ class ImageDataModule(LightningDataModule):
     def setup(self, stage: str) -> None:
         if stage == self._stage:
             return
-        hint = " Without ImageNet, try --config dualflow-cpu.yaml." if stage == "fit" else ""
-        require(
-            self.root is None or self.root.exists(),
-            f"{self.root} does not exist. Pass your images as --data.root DIR.{hint}",
-        )
         require(self.adversarial is None or stage == "test", "Only test takes --data.adversarial.")
-        listing = (
-            list_images(self.root, "train" if stage == "fit" else "val") if self.root else None
-        )
-        listing = (listing or list_sample()).limited(self.limit)
+        listing = self.list_for(stage)
         if stage == "fit":
             self.training, validation = self._split(listing)
             # Like an unreadable training image, an unreadable validation image stops nothing.
@@ -103,6 +96,17 @@ class ImageDataModule(LightningDataModule):
             self.size = self.files.size
         self._stage = stage
 
+    def list_for(self, stage: str) -> Listing:
+        """The images that a stage uses, found without opening any."""
+        if self.root is None:
+            return list_sample().limited(self.limit)
+        hint = " Without ImageNet, try --config dualflow-cpu.yaml." if stage == "fit" else ""
+        require(
+            self.root.exists(),
+            f"{self.root} does not exist. Pass your images as --data.root DIR.{hint}",
+        )
+        return list_images(self.root, "train" if stage == "fit" else "val").limited(self.limit)
+
     def _split(self, listing: Listing) -> tuple[Listing, Listing]:
         """Validate on `val/` if there is one, and otherwise on up to a tenth, held out."""
         if self.root and (self.root / "val").is_dir():
@@ -111,6 +115,12 @@ class ImageDataModule(LightningDataModule):
         held_out = listing.spread(min(self.val_limit, len(listing) // 10))
         rest = sorted(set(range(len(listing))) - set(held_out))
         return listing.select(rest), listing.select(held_out)
+
+    def add_exemplars(self, label: int) -> None:
+        """Pair every training image with one of this class."""
+        found = [i for i, other in enumerate(self.training.labels or []) if other == label]
+        require(found, f"The method needs training images of class {label}, and there are none.")
+        self.exemplars = self.training.select(found)
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -134,7 +144,7 @@ class ImageDataModule(LightningDataModule):
 
     def train_dataloader(self) -> DataLoader[TrainingBatch]:
         assert self.size and self.trainer
-        stream = TrainingStream(self.training, self.size, run_seed())
+        stream = TrainingStream(self.training, self.size, run_seed(), self.exemplars)
         return self._loader(stream, _Positions(self, self.trainer, stream))
 
     def test_dataloader(self) -> DataLoader[Batch]:

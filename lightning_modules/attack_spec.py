@@ -7,8 +7,9 @@ from typing import Any
 
 from jsonargparse import ArgumentError, ArgumentParser
 
-from spillover.attacks import METHODS, Attack
-from spillover.errors import InputError, explain_failure, require, suggestion
+from spillover.attacks import Attack
+from spillover.attacks.methods import Method, find_method, with_arguments
+from spillover.errors import InputError, explain_failure, require
 from spillover.models import Classifier
 
 # Set by the run rather than by the specification.
@@ -22,11 +23,11 @@ class AttackSpec:
         arguments = {"name": spec} if isinstance(spec, str) else copy.deepcopy(spec)
         require("name" in arguments, "The attack needs a name, as in {name: mumodig, steps: 5}.")
         self.name = str(arguments.pop("name"))
-        self.method = _find_method(self.name)
+        self.method, defaults = _find_method(self.name)
         self.parser = ArgumentParser(exit_on_error=False)
         self.parser.add_class_arguments(self.method, skip=set(_RUN_SETTINGS))
         try:
-            self.arguments = self.parser.parse_object(arguments)
+            self.arguments = self.parser.parse_object(with_arguments(defaults, arguments))
         except ArgumentError as error:
             raise InputError(f"In the attack {self.name!r}: {error}") from error
 
@@ -40,13 +41,8 @@ class AttackSpec:
         return {"name": self.name, **json.loads(dump)}
 
 
-def _find_method(name: str) -> Any:
-    if "." in name:
-        with explain_failure(f"Cannot import the attack {name!r}"):
-            return resolve_name(name)
-    known = list(METHODS)
-    require(
-        name.lower() in METHODS,
-        f"Unknown attack {name!r}.{suggestion(name, known)} The attacks are: {', '.join(known)}.",
-    )
-    return METHODS[name.lower()]
+def _find_method(name: str) -> Method:
+    if "." not in name:
+        return find_method(name)
+    with explain_failure(f"Cannot import the attack {name!r}"):
+        return resolve_name(name), {}

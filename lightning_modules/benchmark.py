@@ -11,14 +11,21 @@ from torch import Tensor, nn
 
 from datamodules import Batch, ImageDataModule
 from spillover.budget import WHITE, Budget, from_levels, linf, to_levels
+from spillover.defenses import load_defense
 from spillover.errors import require
 from spillover.manifest import Goals, Origin
 from spillover.metrics import NO_CLASS, Input, RecordKeeper, Records, Result, Victim, summarise
 from spillover.models import Classifier, load_classifier
 from spillover.models.classes import class_names, find_classes
+from spillover.models.classifier import require_same_classes
 from spillover.models.fingerprint import Identity
+from spillover.models.loading import label
+from spillover.precision import autocast
 
 PRECISIONS = ("32-true", "bf16-mixed")
+
+Spec = dict | str
+"""A name or a mapping. Bare, since jsonargparse builds any class_path in a typed one."""
 
 
 class Examples(NamedTuple):
@@ -40,15 +47,19 @@ class BenchmarkModule(LightningModule, ABC):
     results: list[Result]
 
     def __init__(
-        self, surrogate: str, victims: Sequence[str], epsilon: float, inputs: Sequence[Input]
+        self,
+        surrogate: Spec | Sequence[Spec],
+        victims: Sequence[Spec],
+        defenses: Sequence[Spec],
+        epsilon: float,
+        inputs: Sequence[Input],
     ) -> None:
         super().__init__()
-        require(len(set(victims)) == len(victims), f"A victim is listed twice in {list(victims)}.")
-        self.surrogate_name = surrogate
-        self.victim_names = list(victims)
+        self.surrogate_spec = surrogate
+        self.victim_specs, self.defense_specs = _by_label(victims), _by_label(defenses)
         self.budget = Budget(epsilon)
         self.inputs: list[Input] = list(dict.fromkeys(["adversarial", *inputs]))
-        self.victims = nn.ModuleList()
+        self.victims, self.defenses = nn.ModuleList(), nn.ModuleList()
         self.victim_rows: list[Victim] = []
         self.keeper = RecordKeeper()
         self.notes: list[str] = []
@@ -77,7 +88,7 @@ class BenchmarkModule(LightningModule, ABC):
             self.trainer.precision in PRECISIONS,
             f"precision must be 32-true or bf16-mixed, not {self.trainer.precision}.",
         )
-        self.surrogate = load_classifier(self.surrogate_name)
+        self.surrogate = load_classifier(self.surrogate_spec)
         if self.data.size is None:
             assert self.surrogate.size is not None
             self.data.size = (self.surrogate.size[0], self.surrogate.size[1])
@@ -121,24 +132,26 @@ class BenchmarkModule(LightningModule, ABC):
         self.budget = Budget(self.origin.epsilon)
 
     def _load_victims(self, required: bool) -> None:
-        require(self.victim_names or not required, "There are no victims to score.")
-        self.victims = nn.ModuleList(load_classifier(name) for name in self.victim_names)
-        self.victim_rows = []
-        for name, victim in zip(self.victim_names, self.victims, strict=True):
-            assert isinstance(victim, Classifier)
-            white_box = Identity.of(victim).fingerprint == self.origin.surrogate.fingerprint
-            self.victim_rows.append(Victim(name, victim.name, white_box))
+        require(self.victim_specs or not required, "There are no victims to score.")
+        self.defenses = nn.ModuleList(map(load_defense, self.defense_specs.values()))
+        victims = {name: load_classifier(spec) for name, spec in self.victim_specs.items()}
+        self.victims = nn.ModuleList(victims.values())
+        surrogate = self.origin.surrogate
+        white_box = {
+            name: Identity.of(v).shares_weights_with(surrogate) for name, v in victims.items()
+        }
+        self.victim_rows = [
+            Victim(name, victim.name, white_box[name], defense)
+            for defense in (None, *self.defense_specs)
+            for name, victim in victims.items()
+        ]
 
     def _check_classes(self) -> None:
-        listing, models = self.data.evaluation, [*self.victims]
+        listing = self.data.evaluation
+        models: list[Any] = [*self.victims]
         if not (self.data.files and listing.labels):
             models.insert(0, self.surrogate)
-        counts = {model.name: len(class_names(model)) for model in models}
-        require(
-            len(set(counts.values())) == 1,
-            f"The surrogate and victims must have the same classes, but their counts are {counts}.",
-        )
-        count = max(counts.values())
+        count = require_same_classes(models)
         for classes in (listing.labels, listing.targets):
             for name, index in zip(listing.names, classes or [], strict=False):
                 require(
@@ -185,8 +198,12 @@ class BenchmarkModule(LightningModule, ABC):
         return to_levels(0.5 + change * WHITE / (2 * max(self.budget.levels, 1)))
 
     def _classify(self, levels: Tensor) -> Tensor:
+        """(batch, victim rows). Each defence runs once for all the victims."""
         images = from_levels(levels)
-        return torch.stack([victim.predict(images) for victim in self.victims], 1)  # type: ignore[operator]
+        with autocast(self.device, bf16=False):
+            versions = [images, *(defense(images) for defense in self.defenses)]
+        victims: list[Any] = [*self.victims]
+        return torch.stack([v.predict(version) for version in versions for v in victims], 1)
 
     def on_test_epoch_end(self) -> None:
         self.score("test")
@@ -201,11 +218,18 @@ class BenchmarkModule(LightningModule, ABC):
         for row in self.results:
             if row.target is None:
                 suffix = "" if row.input == "adversarial" else f"_{row.input}"
-                scalars[f"{stage}_asr{suffix}/{row.victim}"] = row.asr
-                scalars[f"{stage}_clean_accuracy/{row.victim}"] = row.clean_accuracy
+                victim = row.victim + (f" behind {row.defense}" if row.defense else "")
+                scalars[f"{stage}_asr{suffix}/{victim}"] = row.asr
+                scalars[f"{stage}_clean_accuracy/{victim}"] = row.clean_accuracy
         self.log_scalars(scalars)
 
     def log_scalars(self, scalars: dict[str, float]) -> None:
         """Log against optimiser updates, where `self.log` would count batches."""
         for logger in self.loggers:
             logger.log_metrics(scalars, self.global_step)
+
+
+def _by_label(specs: Sequence[Spec]) -> dict[str, Spec]:
+    labels = [label(spec) for spec in specs]
+    require(len(set(labels)) == len(labels), f"A name is listed twice in {labels}.")
+    return dict(zip(labels, specs, strict=True))

@@ -1,14 +1,14 @@
 """Iterative attacks in Lightning's `test` and `predict` loops."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import torch
 from torch import Tensor
 
 from datamodules.module import run_seed
 from lightning_modules.attack_spec import AttackSpec
-from lightning_modules.benchmark import BenchmarkModule
+from lightning_modules.benchmark import BenchmarkModule, Spec
 from spillover.budget import from_levels
 from spillover.errors import require
 from spillover.manifest import Origin
@@ -16,12 +16,13 @@ from spillover.models.fingerprint import Identity
 
 
 class MuMoDIGAttackModule(BenchmarkModule):
-    """Attack a surrogate with MuMoDIG, and see how far the result carries over to victims.
+    """Attack a surrogate with MuMoDIG or another iterative method, and score victims.
 
     Args:
         attack: A short name, or a name with arguments: --model.attack.transformations 12.
-        surrogate: The timm model that is attacked.
-        victims: The timm models that are scored.
+        surrogate: The model that is attacked, or a list for an ensemble.
+        victims: The models that are scored.
+        defenses: Each is also scored in front of every victim.
         epsilon: The L∞ budget, in 8-bit levels.
         targets: Classes, by index, synset or name, that every image is pushed towards in turn;
             or "data" for each image's own target. Untargeted by default.
@@ -29,19 +30,20 @@ class MuMoDIGAttackModule(BenchmarkModule):
 
     def __init__(
         self,
-        attack: dict[str, Any] | str = {"name": "mumodig"},  # noqa: B006 (flags extend this)
-        surrogate: str = "resnet18.tv_in1k",
-        victims: Sequence[str] = (
+        attack: Spec = {"name": "mumodig"},  # noqa: B006 (flags extend this)
+        surrogate: Spec | Sequence[Spec] = "resnet18.tv_in1k",
+        victims: Sequence[Spec] = (
             "resnet18.tv_in1k",
             "resnet50.a1_in1k",
             "densenet121.tv_in1k",
             "vit_base_patch16_224.augreg2_in21k_ft_in1k",
             "swin_tiny_patch4_window7_224.ms_in1k",
         ),
+        defenses: Sequence[Spec] = (),
         epsilon: float = 16,
         targets: list[int | str] | Literal["data"] | None = None,
     ) -> None:
-        super().__init__(surrogate, victims, epsilon, inputs=())
+        super().__init__(surrogate, victims, defenses, epsilon, inputs=())
         self.spec = AttackSpec(attack)
         self.targets = targets
 

@@ -71,6 +71,15 @@ class Draws:
     def normal(self, *shape: int) -> Tensor:
         return torch.special.ndtri(self.uniform(*shape).clamp(min=2**-_FLOAT_BITS))
 
+    def patches(self, rows: int, columns: int, chosen: int, side: int) -> Tensor:
+        """A (batch, 1, rows·side, columns·side) mask that is True on `chosen` random squares."""
+        mask = (self.uniform(rows * columns).argsort() < chosen).view(-1, 1, rows, columns)
+        return mask.repeat_interleave(side, 2).repeat_interleave(side, 3)
+
+    def on_host(self) -> "Draws":
+        """Fresh streams whose numbers stay on the host, for code that branches on them."""
+        return Draws(_splitmix(self._advance(), -1))
+
     def to_device(self, values: Tensor) -> Tensor:
         return values.to(self.device, non_blocking=True)
 

@@ -1,8 +1,11 @@
 """The error that the command line shows without a traceback."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
+from typing import TypeVar
+
+T = TypeVar("T")
 
 
 class InputError(ValueError):
@@ -29,6 +32,14 @@ def explain_failure(what: str) -> Iterator[None]:
 def suggestion(name: str, known: Sequence[str]) -> str:
     """A sentence to append to the error about a misspelt name, or nothing."""
     return "".join(f" Did you mean {match!r}?" for match in get_close_matches(name, known, n=1))
+
+
+def look_up(name: str, known: Mapping[str, T], kind: str) -> T:
+    require(
+        name in known,
+        f"Unknown {kind} {name!r}.{suggestion(name, list(known))} Choose from: {', '.join(known)}.",
+    )
+    return known[name]
 
 
 def first_few(names: Sequence[object], shown: int = 5) -> str:

@@ -66,6 +66,7 @@ class Victim:
     name: str
     weights: str
     white_box: bool
+    defense: str | None = None
 
 
 @dataclass(frozen=True)
@@ -124,7 +125,7 @@ def summarise(
                     Result(
                         victim=victim.name,
                         weights=victim.weights,
-                        defense=None,
+                        defense=victim.defense,
                         target=target,
                         input=shown,
                         white_box=victim.white_box,
@@ -142,11 +143,11 @@ def summarise(
 
 
 def black_box_mean(results: Sequence[Result]) -> float | None:
-    """The mean success of the adversarial images over the victims other than the surrogate."""
+    """The adversarial images' mean success over the undefended black-box victims."""
     rates = [
         row.asr
         for row in results
-        if row.target is None and row.input == "adversarial" and not row.white_box
+        if (row.target, row.defense, row.input, row.white_box) == (None, None, "adversarial", False)
     ]
     return fmean(rates) if rates else None
 

@@ -40,6 +40,16 @@ def surrogate(surrogate_name):
 
 
 @pytest.fixture(scope="session")
+def transformer_name(tmp_path_factory):
+    return stand_ins.save_transformer(tmp_path_factory.mktemp("transformer"))
+
+
+@pytest.fixture(scope="session")
+def transformer(transformer_name):
+    return load_classifier(transformer_name)
+
+
+@pytest.fixture(scope="session")
 def stable_diffusion(tmp_path_factory):
     return stand_ins.save_stable_diffusion(tmp_path_factory.mktemp("sd1"))
 

@@ -1,10 +1,16 @@
-"""Callbacks that tests pass by class path, to watch or to break a run from the inside."""
+"""Classes that tests pass by class path: a user's own parts, and callbacks that watch or break."""
 
 import os
 import signal
 
 import torch
 from lightning import Callback
+
+
+class SmallNetwork(torch.nn.Sequential):
+    def __init__(self, classes):
+        layers = [torch.nn.Conv2d(3, classes, 3), torch.nn.BatchNorm2d(classes)]
+        super().__init__(*layers, torch.nn.AdaptiveMaxPool2d(1), torch.nn.Flatten())
 
 
 class RecordRank(Callback):
@@ -22,7 +28,11 @@ class RecordRank(Callback):
         self.images += batch.clean.sum((1, 2, 3)).tolist()
 
     def on_train_end(self, trainer, module):
-        seen = {"images": self.images, "text": self.text, "weights": module.adapter().weights}
+        seen = {
+            "images": self.images,
+            "text": self.text,
+            "weights": module.trained_weights().weights,
+        }
         torch.save(seen, f"rank-{trainer.global_rank}.pt")
 
 

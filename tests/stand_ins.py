@@ -2,6 +2,7 @@
 
 import json
 import string
+from itertools import product
 
 import numpy as np
 import timm
@@ -10,6 +11,8 @@ from PIL import Image
 from safetensors.torch import save_file
 from timm.models._hub import save_for_hf
 
+from spillover.attacks.losses import cross_entropy
+from spillover.attacks.objective import Objective
 from spillover.draws import Draws
 
 SIDE = 32
@@ -55,6 +58,12 @@ def numbered_draws(rows, seed=0, device="cpu"):
     return Draws.for_ids(seed, (str(row).encode() for row in range(rows)), device)
 
 
+def objective_for(model, clean, classes=None, chunk_size=64, kind=Objective):
+    classes = clean.new_zeros(len(clean), dtype=torch.long) if classes is None else classes
+    draws = numbered_draws(len(clean), seed=9, device=clean.device)
+    return kind(model, cross_entropy, clean, classes, False, draws, False, chunk_size)
+
+
 def save_image(path, image=None, seed=0):
     image = random_images(1, seed=seed)[0] if image is None else image
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -68,13 +77,36 @@ def read_levels(path):
 def save_classifier(folder, seed, classes=CLASSES, side=SIDE):
     """A small ResNet whose BatchNorm has seen images, so that its predictions vary."""
     torch.manual_seed(seed)
-    model = timm.create_model("test_resnet", num_classes=classes, zero_init_last=False)
+    model = timm.create_model(
+        "test_resnet", num_classes=classes, layers=(1, 1, 2, 1), zero_init_last=False
+    )
     with torch.no_grad():
         for _ in range(30):
             model(2 * random_images(32) - 1)
     data = {"input_size": (3, side, side), "mean": (0.5,) * 3, "std": (0.5,) * 3}
     save_for_hf(model, folder, safe_serialization=True, data_config=data)
     return f"local-dir:{folder}"
+
+
+def save_transformer(folder):
+    torch.manual_seed(0)
+    model = timm.create_model("test_vit", num_classes=CLASSES, img_size=SIDE, patch_size=8, depth=2)
+    for parameter in model.parameters():
+        if parameter.ndim > 1:  # Large enough that attention matters.
+            torch.nn.init.normal_(parameter, std=0.1)
+    save_for_hf(model, folder, safe_serialization=True)
+    return f"local-dir:{folder}"
+
+
+def nrp_state(blocks=23):
+    """Random weights under the names and shapes of the published NRP.pth."""
+    shapes = {"conv_first": (64, 3), "trunk_conv": (3, 64)}
+    for block, dense, conv in product(range(blocks), (1, 2, 3), range(5)):
+        name = f"RRDB_trunk.{block}.RDB{dense}.conv{conv + 1}"
+        shapes[name] = (64 if conv == 4 else 32, 64 + 32 * conv)
+    torch.manual_seed(0)
+    weights = {f"{name}.weight": torch.randn(*shape, 3, 3) / 200 for name, shape in shapes.items()}
+    return weights | {f"{name}.bias": torch.rand(shape[0]) / 100 for name, shape in shapes.items()}
 
 
 def save_stable_diffusion(folder, seed=0, version=1, sizes=SMALL_STABLE_DIFFUSION):

@@ -10,7 +10,8 @@ import timm
 import torch
 from timm.models._hub import save_for_hf
 
-from spillover.flow.adapter import Adapter
+from spillover.flow import Recipe
+from spillover.trained import TrainedWeights
 from tests.commands import REPOSITORY, report
 from tests.stand_ins import FULL_STABLE_DIFFUSION, random_images, save_image, save_stable_diffusion
 
@@ -38,7 +39,7 @@ def test_one_batch_at_stable_diffusion_size(tmp_path):
         *("--data.batch_size", count, "--trainer.devices", 1, "--trainer.precision", "null"),
     ]
     measured("fit", *settings, "--trainer.max_steps", 6, "--output", "fit")
-    weights = Adapter.read("fit/checkpoints/last.ckpt").weights
+    weights = TrainedWeights.read("fit/checkpoints/last.ckpt", Recipe).weights
     # Rank 16 on the 128 attention projections of Stable Diffusion 1.5.
     assert sum(value.numel() for value in weights.values()) == 3_188_736
     assert all(value.any() and value.isfinite().all() for value in weights.values())

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from spillover.attacks.views import View
 from spillover.draws import Draws
 from spillover.errors import require
 
@@ -14,6 +15,30 @@ class Baseline(ABC):
     @abstractmethod
     def __call__(self, images: Tensor, draws: Draws) -> Tensor:
         """One baseline for each of the (rows, 3, height, width) images."""
+
+
+@dataclass
+class Black(Baseline):
+    def __call__(self, images: Tensor, draws: Draws) -> Tensor:
+        return torch.zeros_like(images)
+
+
+@dataclass
+class UniformNoise(Baseline):
+    """An arbitrary baseline, whose path is not monotonic."""
+
+    def __call__(self, images: Tensor, draws: Draws) -> Tensor:
+        return draws.uniform(*images.shape[1:])
+
+
+@dataclass
+class Transformed(Baseline):
+    """T(x): the start of the non-monotonic segments that MuMoDIG leaves out."""
+
+    view: View
+
+    def __call__(self, images: Tensor, draws: Draws) -> Tensor:
+        return self.view(images, draws)
 
 
 @dataclass

@@ -1,13 +1,18 @@
 """The momentum loop that every iterative method runs."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 
-from spillover.attacks.estimators import Estimator
+from spillover.attacks.estimators import Estimator, Smoothed
+from spillover.attacks.losses import LOSSES, Loss, LossName
 from spillover.attacks.objective import Objective
+from spillover.attacks.rules import RULES, Rule, RuleName
+from spillover.attacks.updates import UPDATES, Update, UpdateName
 from spillover.budget import WHITE, Budget, checked_levels, from_levels
 from spillover.draws import Draws
-from spillover.errors import require
+from spillover.errors import look_up, require
 from spillover.models import Classifier
 from spillover.precision import autocast, has_native_bf16
 
@@ -26,6 +31,10 @@ class Attack:
         steps: K, the number of steps.
         step_size: α, in 8-bit levels; epsilon / steps by default.
         decay: μ, the momentum's decay.
+        loss: What is climbed or, with targets, descended.
+        smoothing: TIM: the size of a Gaussian that blurs the estimate; 0 for none.
+        rules: Changes to the surrogate's backward pass, as parts or as sgm, bpa or pnapo.
+        update: How estimates enter the momentum, and how far each pixel steps.
         seed: With an image's pixels, this decides all of its random draws.
         chunk_size: The most views in the surrogate at once, which bounds memory.
         bf16: Whether the surrogate runs in bfloat16; by default, where the hardware has it.
@@ -41,6 +50,10 @@ class Attack:
         steps: int = 10,
         step_size: float | None = None,
         decay: float = 1.0,
+        loss: LossName | Loss = "cross-entropy",
+        smoothing: int = 0,
+        rules: Sequence[RuleName | Rule] = (),
+        update: UpdateName | Update = "mim",
         seed: int = 0,
         chunk_size: int | None = None,
         bf16: bool | None = None,
@@ -49,9 +62,17 @@ class Attack:
         require(step_size is None or step_size > 0, f"step_size must be above 0, not {step_size}.")
         require(decay >= 0, f"decay must be 0 or more, not {decay}.")
         require(chunk_size is None or chunk_size >= 1, "chunk_size must be 1 or more.")
+        require(smoothing == 0 or (smoothing > 0 and smoothing % 2), "smoothing must be odd, or 0.")
         self.budget = Budget(epsilon)
         self.surrogate = Classifier.wrap(model).for_gradients()
-        self.estimator = estimator
+        for rule in rules:
+            rule = look_up(rule, RULES, "rule")() if isinstance(rule, str) else rule
+            for member in self.surrogate.members():
+                rule.install(member)
+            estimator = rule.wrap(estimator)
+        self.estimator = Smoothed(estimator, smoothing) if smoothing else estimator
+        self.loss = look_up(loss, LOSSES, "loss") if isinstance(loss, str) else loss
+        self.update = look_up(update, UPDATES, "update")() if isinstance(update, str) else update
         self.steps = steps
         self.step_size = epsilon / steps if step_size is None else step_size
         self.decay = decay
@@ -83,23 +104,32 @@ class Attack:
         with torch.enable_grad(), autocast(device, bf16=False):
             for start in range(0, len(clean), group):
                 rows = slice(start, start + group)
-                objective = Objective(self.surrogate, classes[rows], targets is not None, bf16)
-                adversarial[rows] = self.ascend(clean[rows], objective, draws[rows], chunk_size)
+                objective = Objective(
+                    self.surrogate,
+                    self.loss,
+                    clean[rows],
+                    classes[rows],
+                    targeted=targets is not None,
+                    draws=draws[rows].fork(-1),
+                    bf16=bf16,
+                    chunk_size=chunk_size,
+                )
+                adversarial[rows] = self.ascend(objective, draws[rows])
         require(
             adversarial.isfinite().all(),
             f"{self.surrogate.name} returned NaN or infinite logits or gradients.",
         )
         return from_levels(self.budget.enforce(adversarial, levels))
 
-    def ascend(self, clean: Tensor, objective: Objective, draws: Draws, chunk_size: int) -> Tensor:
+    def ascend(self, objective: Objective, draws: Draws) -> Tensor:
         """The loop itself, in float32. Nothing in it waits for the device."""
-        x, momentum = clean, torch.zeros_like(clean)
+        x = clean = objective.clean
+        momentum, stride = torch.zeros_like(x), x.new_full((), self.step_size / WHITE)
         for step in range(self.steps):
-            gradient = self.estimator(x, objective, draws.fork(step), chunk_size)
-            # A flat image or a saturated softmax gives no gradient at all.
-            scale = gradient.abs().mean((1, 2, 3), keepdim=True).clamp(min=torch.finfo().tiny)
-            momentum = self.decay * momentum + gradient / scale
-            x = self.budget.clip(x + self.step_size / WHITE * momentum.sign(), clean)
+            gradient = self.estimator(x, objective, draws.fork(step))
+            before, momentum = momentum, self.decay * momentum + self.update.weigh(gradient)
+            stride = self.update.stride(stride, before, momentum)
+            x = self.budget.clip(x + stride * momentum.sign(), clean)
         # sign() turns NaN into 0, which would pass off a broken surrogate as a weak attack.
         return x.where(momentum.isfinite(), torch.nan)
 
@@ -112,7 +142,7 @@ class Attack:
             f"{len(clean)} images need {len(clean)} class indices, "
             f"not {classes.dtype} of shape {tuple(classes.shape)}.",
         )
-        count = self.surrogate(clean[:1]).shape[1]
+        count = self.surrogate.class_count(clean.shape[-2:])
         require(
             classes.min() >= 0 and classes.max() < count,
             f"{self.surrogate.name} has classes 0 to {count - 1}, "

@@ -11,11 +11,12 @@ from torch import Tensor, nn
 
 from spillover.budget import Budget, checked_levels, from_levels
 from spillover.draws import Draws
-from spillover.errors import first_few, require
-from spillover.flow.adapter import Adapter
+from spillover.errors import require
 from spillover.flow.loading import load_backbone
 from spillover.flow.recipe import Recipe, Sampler
+from spillover.models.classes import places_among
 from spillover.precision import autocast
+from spillover.trained import TrainedWeights
 
 
 class DualFlow(nn.Module):
@@ -35,7 +36,7 @@ class DualFlow(nn.Module):
     @classmethod
     def load(cls, path: str | Path, backbone: str | None = None) -> Self:
         """A trained flow from an adapter or a checkpoint; `backbone` if the base model moved."""
-        adapter = Adapter.read(path)
+        adapter = TrainedWeights.read(path, Recipe)
         flow = cls(replace(adapter.recipe, backbone=backbone or adapter.recipe.backbone))
         adapter.load_into(flow.backbone)
         return flow
@@ -84,7 +85,7 @@ class DualFlow(nn.Module):
         The forward flow ignores the target, so it runs once for all the sets.
         """
         require(sampler in ("ddim", "ddpm"), f"sampler must be ddim or ddpm, not {sampler!r}.")
-        conditions = [self.conditions(targets).to(levels.device) for targets in target_sets]
+        conditions = [places_among(t.to(levels.device), self.recipe.targets) for t in target_sets]
         grid = self.grid if steps is None else self.backbone.grid(self.recipe.tau, steps)
         clean, draws = from_levels(levels), Draws.for_images(seed, levels)
         start = self.backbone.encode(clean)
@@ -125,16 +126,6 @@ class DualFlow(nn.Module):
         with self.fresh_casts():
             (unclipped,) = self.sample(levels, [targets.expand(len(levels))], steps, sampler, seed)
         return from_levels(self.budget.enforce(unclipped, levels))
-
-    def conditions(self, targets: Tensor) -> Tensor:
-        """The place of each target class among the recipe's."""
-        place = {target: i for i, target in enumerate(self.recipe.targets)}
-        unknown = sorted(set(targets.tolist()) - place.keys())
-        require(
-            not unknown,
-            f"The flow knows the targets {first_few(list(place), 8)}, not {first_few(unknown)}.",
-        )
-        return torch.tensor([place[target] for target in targets.tolist()])
 
     def fresh_casts(self) -> torch.autocast:
         """The caller's choice of autocast, without its cache of weights that θ has outgrown."""

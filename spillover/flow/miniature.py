@@ -5,15 +5,15 @@ Such a model has neither an autoencoder nor a way to read text, so both are supp
 
 import math
 
-import open_clip
 import torch
 import torch.nn.functional as F
 from diffusers import DDPMPipeline
 from torch import Tensor, nn
 
-from spillover.errors import explain_failure, require
+from spillover.errors import require
 from spillover.flow.backbone import Backbone
 from spillover.flow.recipe import Recipe
+from spillover.models.text import class_prompts, clip_embeddings
 
 # Latents span [-1, 1] and the budget only ±0.06, so the decoder scales the flow's change down:
 # otherwise the flow's own round-trip error is clipped, and clipped pixels learn nothing.
@@ -29,7 +29,11 @@ class Miniature(Backbone):
         require(recipe.resolution is None, "A DDPM has no autoencoder; leave resolution unset.")
         require(recipe.text_encoder, "A DDPM needs a text_encoder, as in dualflow-cpu.yaml.")
         pipeline = DDPMPipeline.from_pretrained(recipe.backbone)
-        text = _embed(str(recipe.text_encoder), recipe.prompts)
+        prompts = ["", *class_prompts(recipe.targets.values())]
+        embeddings = clip_embeddings(str(recipe.text_encoder), prompts)
+        # Directions away from the empty prompt, which is then zero: CLIP's embeddings share a
+        # large common part, through which targets would disturb each other.
+        text = F.normalize(embeddings - embeddings[0])[:, None]
         super().__init__(pipeline.unet, pipeline.scheduler, text, recipe.rank)
         self.unet.to(memory_format=torch.channels_last)
         self.side = self.unet.config.sample_size
@@ -56,18 +60,3 @@ class Miniature(Backbone):
     def picture(self, text: Tensor) -> Tensor:
         """The hint: text as a picture for the UNet's input, so that it can say what goes where."""
         return _HINT_SCALE * self.hint(text).view(-1, 3, self.side, self.side)
-
-
-@torch.no_grad()
-def _embed(encoder: str, prompts: list[str]) -> Tensor:
-    """(1 + prompts, 1, width): zero for the empty prompt, then unit directions away from it.
-
-    CLIP's embeddings share a large common part, through which targets would disturb each other.
-    """
-    name, _, weights = (encoder, "", "") if ":" in encoder else encoder.partition("/")
-    require(weights or ":" in name, f"text_encoder is open_clip's MODEL/WEIGHTS, not {encoder!r}.")
-    with explain_failure(f"Cannot load the text encoder {encoder!r}"):
-        clip = open_clip.create_model(name, weights or None, require_pretrained=True).eval()
-        tokens = open_clip.get_tokenizer(name)(["", *prompts])
-    embeddings = torch.cat([clip.encode_text(part, normalize=True) for part in tokens.split(32)])
-    return F.normalize(embeddings - embeddings[0])[:, None]

@@ -1,7 +1,7 @@
 """The settings that define a flow, which travel with its trained weights."""
 
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import ClassVar, Literal, get_args
 
 from spillover.budget import Budget
 from spillover.errors import require
@@ -27,6 +27,9 @@ class Recipe:
         text_encoder: The open_clip model for a backbone that has no text encoder of its own.
     """
 
+    kind: ClassVar[str] = "dual-flow"
+    file_name: ClassVar[str] = "adapter.safetensors"
+
     targets: dict[int, str]
     backbone: str = STABLE_DIFFUSION
     rank: int = 16
@@ -47,7 +50,3 @@ class Recipe:
             self.resolution is None or (self.resolution > 0 and self.resolution % 8 == 0),
             f"resolution must be a positive multiple of 8, not {self.resolution}.",
         )
-
-    @property
-    def prompts(self) -> list[str]:
-        return [f"a photo of a {name}" for name in self.targets.values()]

@@ -9,8 +9,7 @@ from spillover.errors import require
 from spillover.flow.backbone import Backbone
 from spillover.flow.recipe import Recipe
 from spillover.models.classifier import resize
-
-_PROMPTS_AT_ONCE = 32
+from spillover.models.text import PROMPTS_AT_ONCE, class_prompts
 
 
 class StableDiffusion(Backbone):
@@ -24,7 +23,7 @@ class StableDiffusion(Backbone):
         super().__init__(
             UNet2DConditionModel.from_pretrained(recipe.backbone, subfolder="unet"),
             DDIMScheduler.from_pretrained(recipe.backbone, subfolder="scheduler"),
-            _embed(recipe.backbone, ["", *recipe.prompts]),
+            _embed(recipe.backbone, ["", *class_prompts(recipe.targets.values())]),
             recipe.rank,
         )
         self.vae = AutoencoderKL.from_pretrained(recipe.backbone, subfolder="vae")
@@ -55,5 +54,5 @@ def _embed(pipeline: str, prompts: list[str]) -> Tensor:
     tokenizer = CLIPTokenizer.from_pretrained(pipeline, subfolder="tokenizer")
     encoder = CLIPTextModel.from_pretrained(pipeline, subfolder="text_encoder", dtype=torch.float32)
     tokens = tokenizer(prompts, padding="max_length", truncation=True, return_tensors="pt")
-    parts = tokens.input_ids.split(_PROMPTS_AT_ONCE)
+    parts = tokens.input_ids.split(PROMPTS_AT_ONCE)
     return torch.cat([encoder(part).last_hidden_state for part in parts])

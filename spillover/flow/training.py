@@ -11,10 +11,10 @@ from torch import Tensor
 from spillover.draws import Draws
 from spillover.errors import require
 from spillover.flow.dual_flow import DualFlow
+from spillover.masks import erase_squares
 from spillover.models import Classifier
 
 Constraint = Literal["clip", "l2"]
-_MASK_CELL = 32  # pixels
 
 
 class Step(NamedTuple):
@@ -39,7 +39,6 @@ class Training:
     l2_weight: float = 100.0
 
     def __post_init__(self) -> None:
-        require(0 <= self.mask_share < 1, f"mask_share must be in [0, 1), not {self.mask_share}.")
         require(self.l2_weight >= 0, f"l2_weight must be 0 or more, not {self.l2_weight}.")
 
     def steps(
@@ -67,8 +66,7 @@ class Training:
                 noise = draws if variant == "cascading-sde" else None
                 x, estimate = flow.reverse_step(x.detach(), t, earlier, condition, noise)
                 images = backbone.decode(estimate, clean)
-                if self.mask_share:
-                    images = images.where(square_mask(clean, self.mask_share, draws), clean)
+                images = erase_squares(images, clean, self.mask_share, draws)
                 clipped = flow.budget.clip(images, clean)
                 if self.constraint == "clip":
                     loss = F.cross_entropy(surrogate(clipped), targets)
@@ -76,14 +74,3 @@ class Training:
                     pull = F.mse_loss(x, trajectory[grid.index(earlier)])
                     loss = F.cross_entropy(surrogate(images), targets) + self.l2_weight * pull
             yield Step(k, loss, (clipped != images).float().mean())
-
-
-def square_mask(images: Tensor, share: float, draws: Draws) -> Tensor:
-    """M, of shape (batch, 1, height, width): False on a random `share` of a grid's squares."""
-    height, width = images.shape[-2:]
-    rows, columns = height // _MASK_CELL, width // _MASK_CELL
-    require(rows and columns, f"Masking needs images of {_MASK_CELL} px or more.")
-    kept = draws.uniform(rows * columns).argsort() >= int(share * rows * columns)
-    mask = kept.view(-1, 1, rows, columns)
-    mask = mask.repeat_interleave(_MASK_CELL, 2).repeat_interleave(_MASK_CELL, 3)
-    return F.pad(mask, (0, width % _MASK_CELL, 0, height % _MASK_CELL), value=True)

@@ -1,6 +1,6 @@
 """Image classifiers, as surrogates and as victims."""
 
-from spillover.models.classifier import Classifier
+from spillover.models.classifier import Classifier, ensemble
 from spillover.models.loading import load_classifier
 
-__all__ = ["Classifier", "load_classifier"]
+__all__ = ["Classifier", "ensemble", "load_classifier"]

@@ -1,12 +1,14 @@
 """Class names, and finding a class by index, synset or name."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 
+import torch
 from timm.data import ImageNetInfo
+from torch import Tensor
 
-from spillover.errors import InputError, require, suggestion
+from spillover.errors import InputError, first_few, require, suggestion
 from spillover.models.classifier import Classifier
 
 IMAGENET_CLASSES = 1000
@@ -32,9 +34,8 @@ def imagenet_names() -> tuple[str, ...]:
 
 def class_names(classifier: Classifier) -> tuple[str, ...]:
     """A timm model's own label names, else ImageNet's if it has 1,000 classes, else numbers."""
-    count = classifier.network.num_classes
-    assert isinstance(count, int)
-    own = getattr(classifier.network, "pretrained_cfg", {}).get("label_names")
+    count = classifier.class_count()
+    own = getattr(classifier.members()[0].network, "pretrained_cfg", {}).get("label_names")
     if isinstance(own, list) and len(own) == count and own != list(imagenet_synsets()):
         return tuple(own)
     if count == IMAGENET_CLASSES:
@@ -48,6 +49,17 @@ def find_classes(wanted: Sequence[int | str], names: Sequence[str]) -> list[int]
     require(indices, "The list of target classes is empty.")
     require(len(set(indices)) == len(indices), f"The targets {list(wanted)} name a class twice.")
     return indices
+
+
+def places_among(targets: Tensor, known: Iterable[int]) -> Tensor:
+    """The place of each target class among those that a network was trained for."""
+    place = {target: i for i, target in enumerate(known)}
+    unknown = sorted(set(targets.tolist()) - place.keys())
+    require(
+        not unknown,
+        f"The network knows the targets {first_few(list(place), 8)}, not {first_few(unknown)}.",
+    )
+    return torch.tensor([place[target] for target in targets.tolist()], device=targets.device)
 
 
 def _find_class(text: str, names: Sequence[str]) -> int:

@@ -2,13 +2,13 @@
 
 import copy
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from spillover.errors import require
+from spillover.errors import explain_failure, require
 from spillover.models.folding import fold_batch_norm
 from spillover.precision import autocast
 
@@ -45,6 +45,7 @@ class Classifier(nn.Module):
         super().__init__()
         self.network = copy.deepcopy(network).requires_grad_(False)
         self.size = size
+        self._class_count: int | None = None
         self.name = name or type(network).__name__
         device = next(network.parameters(), torch.empty(0)).device
         self.register_buffer("mean", torch.tensor(mean, device=device).view(-1, 1, 1))
@@ -66,7 +67,8 @@ class Classifier(nn.Module):
         return cls(network, config["mean"], config["std"], size, name)
 
     def forward(self, images: Tensor) -> Tensor:
-        if self.size is not None:
+        # An ensemble's size is only a suggestion: each member resizes from the original.
+        if self.size is not None and not isinstance(self.network, _MeanLogits):
             images = resize(images, self.size)
         return self.network((images - self.mean) / self.std).float()
 
@@ -78,6 +80,22 @@ class Classifier(nn.Module):
         require(logits.isfinite().all(), f"{self.name} returned NaN or infinite logits.")
         return logits.argmax(1)
 
+    @torch.no_grad()
+    def class_count(self, size: Sequence[int] | None = None) -> int:
+        """Found by trying one image: of `size`, if the classifier has no size of its own."""
+        if self._class_count is None:
+            with explain_failure(f"{self.name} cannot classify an RGB image"):
+                logits = self(self.mean.new_zeros(1, 3, *(self.size or size or ())))
+                _, self._class_count = logits.shape
+        return self._class_count
+
+    def members(self) -> list["Classifier"]:
+        """An ensemble's classifiers, or just this one."""
+        if isinstance(self.network, _MeanLogits):
+            children: list[Any] = list(self.network)
+            return [member for child in children for member in child.members()]
+        return [self]
+
     def train(self, mode: bool = True) -> Self:
         """Stay in evaluation mode when a parent module starts training."""
         return super().train(False)
@@ -85,8 +103,31 @@ class Classifier(nn.Module):
     def for_gradients(self) -> "Classifier":
         """A copy that computes the same function, arranged for fast input gradients."""
         tuned = copy.deepcopy(self)
-        fold_batch_norm(tuned.network)
+        for member in tuned.members():
+            fold_batch_norm(member.network)
         for module in tuned.modules():
             if isinstance(module, nn.Conv2d):
                 module.to(memory_format=torch.channels_last)
         return tuned.requires_grad_(False).eval()
+
+
+def ensemble(members: Sequence[Classifier]) -> Classifier:
+    """The mean of the members' logits. Each keeps its own resize and normalisation."""
+    require(members, "An ensemble needs at least one model.")
+    require_same_classes(members)
+    name = " + ".join(member.name for member in members)
+    return Classifier(_MeanLogits(members), size=members[0].size, name=name)
+
+
+def require_same_classes(models: Sequence[Classifier]) -> int:
+    counts = {model.name: model.class_count((224, 224)) for model in models}
+    require(
+        len(set(counts.values())) == 1,
+        f"The models must have the same classes, but their counts are {counts}.",
+    )
+    return max(counts.values())
+
+
+class _MeanLogits(nn.ModuleList):
+    def forward(self, images: Tensor) -> Tensor:
+        return torch.stack([member(images) for member in self]).mean(0)

@@ -11,10 +11,12 @@ from spillover.models.classifier import Classifier
 
 def fingerprint(network: nn.Module) -> str:
     """A hash of the parameters in float16, so that a half-precision release of them matches."""
-    digest = hashlib.sha256()
-    for _, parameter in sorted(network.named_parameters()):
-        digest.update(parameter.detach().half().cpu().numpy().tobytes())
-    return digest.hexdigest()[:16]
+    # By content, not name: a wrapper or an export renames parameters.
+    parts = (
+        parameter.detach().half().cpu().numpy().tobytes() for parameter in network.parameters()
+    )
+    digests = sorted(hashlib.sha256(part).digest() for part in parts)
+    return hashlib.sha256(b"".join(digests) or repr(network).encode()).hexdigest()[:16]
 
 
 @dataclass(frozen=True)
@@ -26,4 +28,9 @@ class Identity:
 
     @classmethod
     def of(cls, classifier: Classifier) -> Self:
-        return cls(classifier.name, fingerprint(classifier.network))
+        prints = (fingerprint(member.network) for member in classifier.members())
+        return cls(classifier.name, "+".join(prints))
+
+    def shares_weights_with(self, other: Self) -> bool:
+        """Whether they are one model, or have one in common as ensembles."""
+        return not set(self.fingerprint.split("+")).isdisjoint(other.fingerprint.split("+"))

@@ -1,11 +1,14 @@
 import json
+import sys
+from pathlib import Path
 
 import pytest
 
 from lightning_modules.attack_spec import AttackSpec
 from spillover import InputError
+from spillover.attacks import METHODS
 from spillover.attacks.views import OneOf, ResizePad, Rotate
-from tests.commands import report, run
+from tests.commands import REPOSITORY, report, run
 
 
 def test_a_full_specification_chooses_parts(flags, surrogate):
@@ -38,3 +41,37 @@ def test_a_full_specification_chooses_parts(flags, surrogate):
 def test_mistakes_are_named(spec, message):
     with pytest.raises(InputError, match=message):
         AttackSpec(spec)
+
+
+def test_rules_join_by_name_or_in_full(surrogate):
+    spec = AttackSpec({"name": "MuMoDIG+SGM", "rules": [{"class_path": "BPA"}]})
+    first, second = spec.describe()["rules"]
+    assert (first, second["class_path"]) == ("sgm", "spillover.attacks.rules.BPA")
+    assert AttackSpec(spec.describe()).describe() == spec.describe()
+
+
+@pytest.mark.parametrize("name", METHODS)
+def test_every_short_name_resolves_to_a_repeatable_specification(name):
+    described = AttackSpec(name).describe()
+    assert AttackSpec(described).describe() == described
+    assert {"steps", "loss", "rules"} <= described.keys()
+
+
+def test_the_manuals_own_attack_runs_by_class_path(flags, monkeypatch):
+    page = (REPOSITORY / "docs/attacks.md").read_text().partition("## Your own")[2]
+    Path("my_attack.py").write_text(page.split("```python")[1].partition("```")[0])
+    monkeypatch.delitem(sys.modules, "my_attack", raising=False)
+    run(
+        "test",
+        *flags,
+        "--model.attack",
+        "my_attack.Tinted",
+        "--model.attack.steps",
+        "2",
+        "--output",
+        "a",
+    )
+    view = ("--model.attack.view", "{class_path: my_attack.Tint, init_args: {strength: 0.1}}")
+    run("test", *flags, *view, "--model.attack.steps", "1", "--output", "b")
+    assert (report("a")["attack"]["steps"], report("a")["max_linf"]) == (2, 16)
+    assert report("b")["attack"]["view"]["init_args"] == {"strength": 0.1}

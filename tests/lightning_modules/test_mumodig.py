@@ -3,7 +3,10 @@ import shutil
 from pathlib import Path
 
 import pytest
+import torch
 
+from spillover import defend, load_classifier
+from tests import probes
 from tests.commands import events, refusal, report, run, run_in_new_process, table
 from tests.stand_ins import random_images, read_levels, save_image
 
@@ -123,3 +126,67 @@ def test_two_processes_count_each_image_once(flags, count):
 def test_bf16_keeps_the_budget(flags):
     run("test", *flags, *QUICK, "--trainer.precision", "bf16-mixed", "--output", "out")
     assert report("out")["max_linf"] == 16
+
+
+def test_defences_are_scored_in_front_of_every_victim(flags, victim_name):
+    own = {"class_path": "torch.nn.Identity", "name": "mine"}
+    run("predict", *flags, *QUICK, "--output", "files")
+    defenses = ("--model.defenses", json.dumps(["bit-depth:1", own]))
+    run("test", *flags, "--data.adversarial", "files", *defenses, "--output", "out")
+    rows = report("out")["results"]
+    assert [row["defense"] for row in rows] == [
+        None,
+        None,
+        "bit-depth:1",
+        "bit-depth:1",
+        "mine",
+        "mine",
+    ]
+    assert rows[5] == rows[1] | {"defense": "mine"}
+    assert report("out")["black_box_mean"] == rows[1]["asr"]
+    images = torch.stack([torch.tensor(read_levels(f"files/images/{i}.png")) for i in range(10)])
+    expected = defend(load_classifier(victim_name), "bit-depth:1").predict(
+        images.permute(0, 3, 1, 2) / 255
+    )
+    records = [
+        r
+        for r in table("out/records.csv")
+        if (r["victim"], r["defense"]) == (victim_name, "bit-depth:1")
+    ]
+    assert [int(row["prediction"]) for row in records] == expected.tolist()
+
+
+def test_every_member_of_an_ensemble_is_white_box(
+    flags, surrogate_name, victim_name, transformer_name
+):
+    names = [surrogate_name, victim_name, transformer_name]
+    run(
+        "test",
+        *flags,
+        *QUICK,
+        "--model.surrogate",
+        names[:2],
+        "--model.victims",
+        names,
+        "--output",
+        "out",
+    )
+    assert [row["white_box"] for row in report("out")["results"]] == [True, True, False]
+
+
+def test_your_own_model_is_attacked_at_its_own_size(flags):
+    torch.save(probes.SmallNetwork(classes=10).state_dict(), "mine.pt")
+    own = {
+        "class_path": "tests.probes.SmallNetwork",
+        "init_args": {"classes": 10},
+        "weights": "mine.pt",
+        "size": [20, 28],
+    }
+    models = ("--model.surrogate", json.dumps(own), "--model.victims", json.dumps([own]))
+    run("test", *flags, *QUICK, *models, "--output", "out")
+    (row,) = report("out")["results"]
+    assert (row["victim"], row["white_box"], report("out")["data"]["size"]) == (
+        "mine.pt",
+        True,
+        [20, 28],
+    )

@@ -1,21 +1,34 @@
 import pytest
 import torch
+import torch.nn.functional as F
 
-from spillover.attacks.baselines import Baseline, LowerBoundQuantization
-from spillover.attacks.estimators import IntegratedGradients
-from spillover.attacks.views import Affine, Flip, Identity
-from tests.stand_ins import numbered_draws, random_images
+from spillover.attacks.baselines import Baseline, LowerBoundQuantization, Transformed
+from spillover.attacks.estimators import (
+    AugmentedPaths,
+    GlobalLocal,
+    IntegratedGradients,
+    Neighbourhood,
+    PatchOut,
+    PerturbedOperators,
+    Views,
+)
+from spillover.attacks.objective import Objective
+from spillover.attacks.views import Affine, Crop, Flip, Identity
+from tests.stand_ins import numbered_draws, objective_for, random_images
 
 
-class Power:
+class Power(Objective):
     """L(z) = Σ zⁿ, whose integrals along a line are known. It notes what it is shown."""
-
-    def __init__(self, n):
-        self.n, self.shown = n, []
 
     def gradient(self, inputs, leaves):
         self.shown.append(inputs.detach())
         return torch.autograd.grad((inputs**self.n).sum(), leaves)[0]
+
+
+def power(n, x, chunk_size=64, model=None, classes=None):
+    objective = objective_for(model, x, classes, chunk_size, kind=Power)
+    objective.n, objective.shown = n, []
+    return objective
 
 
 class Grey(Baseline):
@@ -34,14 +47,14 @@ def test_the_sum_converges_to_the_integral(x):
     integral = 3 * d * (b**2 / 2 + 2 * b * d / 3 + d**2 / 4)
     estimator = IntegratedGradients(Identity(), Grey(), 0, 1, points=200, position=0.5)
     torch.testing.assert_close(
-        estimator(x, Power(3), numbered_draws(2), 64), integral, atol=1e-5, rtol=0
+        estimator(x, power(3, x), numbered_draws(2)), integral, atol=1e-5, rtol=0
     )
 
 
 def test_the_position_factor_places_the_points(x):
-    objective = Power(2)
+    objective = power(2, x)
     estimator = IntegratedGradients(Identity(), LowerBoundQuantization(1), 0, 1, 2, position=0.65)
-    estimator(x, objective, numbered_draws(2), 4)
+    estimator(x, objective, numbered_draws(2))
     torch.testing.assert_close(objective.shown[0], torch.cat([0.325 * x, 0.825 * x]))
 
 
@@ -49,13 +62,13 @@ def test_the_gradient_returns_to_the_images_frame_but_the_path_does_not(x):
     estimator = IntegratedGradients(Flip("vertical"), LowerBoundQuantization(1), 1, 1, 1, 0.5)
     gradient = 0.5 * 2 * (0.5 * x)  # c L'(c x), whichever way up the view is
     expected = (gradient * x + gradient * x.flip(2)) / 2
-    torch.testing.assert_close(estimator(x, Power(2), numbered_draws(2), 8), expected)
+    torch.testing.assert_close(estimator(x, power(2, x), numbered_draws(2)), expected)
 
 
 def test_the_points_of_a_path_share_its_view_and_baseline(x):
-    objective = Power(2)
+    objective = power(2, x[:1])
     estimator = IntegratedGradients(Affine(), LowerBoundQuantization(), 2, 2, points=3, position=1)
-    estimator(x[:1], objective, numbered_draws(1), 64)
+    estimator(x[:1], objective, numbered_draws(1))
     points = objective.shown[0].view(3, 2, 3, -1)  # view, baseline, point
     torch.testing.assert_close(points[:, :, 1], (points[:, :, 0] + points[:, :, 2]) / 2)
     torch.testing.assert_close(points[:, 0, 2], points[:, 1, 2])
@@ -65,8 +78,91 @@ def test_the_points_of_a_path_share_its_view_and_baseline(x):
 
 def test_chunks_bound_the_rows_and_change_nothing(x):
     estimator = IntegratedGradients(Affine(), LowerBoundQuantization(), 6, 2, 2, 0.65)
-    objective = Power(3)
-    chunked = estimator(x, objective, numbered_draws(2), 6)
+    objective = power(3, x, chunk_size=6)
+    chunked = estimator(x, objective, numbered_draws(2))
     assert max(map(len, objective.shown)) == 6
     assert sum(map(len, objective.shown)) == 2 * 28
-    torch.testing.assert_close(chunked, estimator(x, Power(3), numbered_draws(2), 100))
+    torch.testing.assert_close(chunked, estimator(x, power(3, x), numbered_draws(2)))
+
+
+@pytest.mark.parametrize("baseline", [Grey(), Transformed(Flip("vertical"))])
+def test_unweighted_gradients_integrate_to_the_change_in_loss(x, baseline):
+    estimator = IntegratedGradients(Identity(), baseline, 0, 1, 200, 0.5, weighted=False)
+    expected = x**3 - baseline(x, None) ** 3
+    torch.testing.assert_close(
+        estimator(x, power(3, x), numbered_draws(2)), expected, atol=1e-5, rtol=0
+    )
+
+
+def test_scale_copies_halve_the_image(x):
+    expected = sum(2 * x / 4**i for i in range(5)) / 5
+    torch.testing.assert_close(Views(scales=5)(x, power(2, x), numbered_draws(2)), expected)
+
+
+def test_a_gradient_can_stop_at_the_view(x):
+    for through, expected in ((True, 2 * x), (False, 2 * x.flip(2))):
+        estimator = Views(Flip("vertical"), through_view=through)
+        torch.testing.assert_close(estimator(x, power(2, x), numbered_draws(2)), expected)
+
+
+def test_gra_blends_by_cosine(x):
+    objective = power(2, x)
+    estimate = Neighbourhood(3, levels=200)(x, objective, numbered_draws(2))
+    neighbours = objective.shown[1].view(3, *x.shape)
+    assert 190 < (neighbours - x).abs().max() * 255 <= 200
+    own, around = 2 * x, 2 * neighbours.mean(0)
+    s = F.cosine_similarity(own.flatten(1), around.flatten(1)).view(-1, 1, 1, 1)
+    torch.testing.assert_close(estimate, s * own + (1 - s) * around)
+
+
+def test_ops_takes_its_noises_from_one_pool_at_every_step(x):
+    objective, estimator = power(2, x[:1]), PerturbedOperators(Identity(), 3, 2, radii=[8, 16])
+    for step in range(20):
+        estimator(x[:1], objective, numbered_draws(1).fork(step))
+    noises = (torch.cat(objective.shown) - x[0]).flatten(1) * 255
+    assert torch.equal(noises[::2], noises[1::2])
+    assert sorted(noises.unique(dim=0).abs().amax(1).round().tolist()) == [8] * 3 + [16] * 3
+
+
+def test_pams_paths_end_where_the_two_leading_logits_meet():
+    def model(images):  # They meet at a mean value of 0.05, so at r = 0.95 from white to black.
+        brightness = images.mean((1, 2, 3))
+        return torch.stack([brightness, 0.1 - brightness], 1)
+
+    white = torch.ones(1, 3, 4, 4)
+    objective = power(2, white, model=model)
+    AugmentedPaths(scales=2, paths=2)(white, objective, numbered_draws(1))
+    # Towards black the end is 0 for any r; towards grey the gap is least at r = 1.
+    assert objective.shown[0][:, 0, 0, 0].tolist() == pytest.approx([0.5, 0.25, 0.75, 0.625])
+    ends = AugmentedPaths(paths=2).path_ends(power(2, 0 * white, model=model))
+    assert ends[1, 0].tolist() == pytest.approx([0.45] * 3)  # From black, at r = 0.9.
+
+
+@pytest.mark.parametrize("through_mask", [False, True])
+def test_patch_out_keeps_130_of_196_patches(through_mask):
+    clean = torch.full((1, 3, 224, 224), 0.5)
+    objective = power(2, clean)
+    estimate = PatchOut(Views(), through_mask=through_mask, l2_weight=0.1)(
+        clean + 0.25, objective, numbered_draws(1)
+    )
+    kept = objective.shown[0] == 0.75
+    assert F.avg_pool2d(kept.float(), 16).eq(1).sum() == 3 * 130 == kept.sum() / 256
+    expected = torch.where(kept, 1.5, 0.0 if through_mask else 1.0) + 0.1 / clean.numel() ** 0.5
+    torch.testing.assert_close(estimate, expected)
+
+
+def test_su_climbs_both_losses_and_their_features_similarity(surrogate):
+    clean, classes = random_images(1), torch.tensor([3])
+    delta = (0.05 * torch.randn_like(clean)).requires_grad_()
+    both = torch.cat([clean, Crop(0.1)(clean, numbered_draws(1))]) + delta
+    (features,) = surrogate.network.forward_intermediates(
+        2 * both - 1, [3], intermediates_only=True
+    )
+    value = F.cross_entropy(surrogate(both), classes.repeat(2)) + 5 * F.cosine_similarity(
+        *features.flatten(1), 0
+    )
+    estimator = GlobalLocal(Identity(), "layer3", 0.1, similarity_weight=5)
+    estimate = estimator(
+        clean + delta.detach(), objective_for(surrogate, clean, classes), numbered_draws(1)
+    )
+    torch.testing.assert_close(estimate, torch.autograd.grad(value, delta)[0], atol=1e-4, rtol=1e-3)

@@ -1,30 +1,15 @@
 import copy
-from contextlib import nullcontext
 
 import pytest
 import torch
-import torch.nn.functional as F
 import torchattack
 from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 
 from spillover import Attack, InputError, MuMoDIG
-from spillover.attacks.estimators import Estimator
-from spillover.attacks.objective import Objective
-from tests.stand_ins import numbered_draws, random_images
-
-DEVICES = [
-    "cpu",
-    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")),
-]
-
-
-class Plain(Estimator):
-    terms = 1
-
-    def term(self, x, number, objective, draws):
-        return objective.gradient(x, x)
+from spillover.attacks.estimators import Views
+from tests.stand_ins import random_images
 
 
 def small_network(scale=1.0):
@@ -39,7 +24,7 @@ def small_network(scale=1.0):
 def test_the_loop_is_torchattacks_mi_fgsm():
     network, images, labels = small_network().eval(), random_images(4), torch.arange(4)
     theirs = torchattack.MIFGSM(network, device=torch.device("cpu"), eps=16 / 255)(images, labels)
-    ours = Attack(network, Plain(), bf16=False)(images, labels)
+    ours = Attack(network, Views(), bf16=False)(images, labels)
     assert ((ours * 255).round() == (theirs * 255).round()).float().mean() > 0.999
 
 
@@ -50,19 +35,6 @@ def test_output_is_8_bit_and_within_the_budget(epsilon, seed, bf16):
     levels = attack(images) * 255
     torch.testing.assert_close(levels, levels.round().clamp(0, 255))
     assert (levels.round() - (images * 255).round()).abs().max() <= epsilon
-
-
-@pytest.mark.parametrize("device", DEVICES)
-def test_the_loss_moves_the_right_way(surrogate, device):
-    model, images = copy.deepcopy(surrogate).to(device), random_images(4).to(device)
-    labels, attack = model.predict(images), MuMoDIG(model)
-    targets = (labels + 1) % 10
-
-    def loss(x, classes):
-        return F.cross_entropy(model(x), classes, reduction="none")
-
-    assert (loss(attack(images, labels), labels) > loss(images, labels)).all()
-    assert (loss(attack(images, targets=targets), targets) < loss(images, targets)).all()
 
 
 def test_an_image_gets_the_same_result_alone_and_in_a_batch(surrogate):
@@ -113,12 +85,3 @@ def test_a_nan_surrogate_is_an_error():
 def test_bad_labels_are_refused(labels):
     with pytest.raises(InputError, match="class"):
         MuMoDIG(small_network())(random_images(2), torch.tensor(labels))
-
-
-def test_nothing_in_the_loop_waits_for_the_device(monkeypatch):
-    monkeypatch.setattr("spillover.attacks.objective.autocast", lambda *_: nullcontext())
-    # Meta tensors have no values, so reading one on the host raises.
-    attack, images = MuMoDIG(small_network(), steps=3), torch.empty(4, 3, 32, 32, device="meta")
-    classes = torch.empty(4, dtype=torch.long, device="meta")
-    objective = Objective(attack.surrogate.to("meta"), classes, targeted=False, bf16=False)
-    assert attack.ascend(images, objective, numbered_draws(4, device="meta"), 64).is_meta

@@ -1,11 +1,25 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from scipy import stats
+from scipy import fft, stats
 from torchvision.transforms import InterpolationMode
 from torchvision.transforms.functional import rotate
 
-from spillover.attacks.views import Affine, Flip, Identity, OneOf, ResizePad, Rotate, Shift
+from spillover.attacks.views import (
+    Affine,
+    Blocks,
+    Crop,
+    Flip,
+    Identity,
+    LowPass,
+    OneOf,
+    ResizePad,
+    Rotate,
+    Scale,
+    Shift,
+    Sometimes,
+    Spectrum,
+)
 from tests.stand_ins import numbered_draws
 
 
@@ -56,3 +70,53 @@ def test_a_view_is_the_same_alone_and_in_a_batch(images):
     view = OneOf([Affine(), ResizePad()])
     alone = [view(images[i : i + 1], numbered_draws(6)[i : i + 1]) for i in range(6)]
     torch.testing.assert_close(view(images, numbered_draws(6)), torch.cat(alone))
+
+
+def test_normal_rotations_are_truncated_at_two_deviations():
+    ramp = torch.linspace(-1, 1, 9).expand(2000, 1, 9, 9)
+    turned = Rotate(10, "normal")(ramp, numbered_draws(2000))[:, 0]
+    degrees = torch.atan2(turned[:, 3, 4], turned[:, 4, 5]).rad2deg()
+    assert stats.kstest(degrees, stats.truncnorm(-2, 2, scale=10).cdf).pvalue > 0.01
+
+
+def test_a_fixed_quarter_turn_is_rot90():
+    images = torch.rand(2, 3, 8, 8)
+    torch.testing.assert_close(
+        Rotate(90, "fixed")(images, numbered_draws(2)), images.rot90(1, (2, 3))
+    )
+
+
+def test_a_crop_spans_the_root_of_its_area():
+    ramp = torch.linspace(0, 1, 100).expand(50, 1, 100, 100)
+    low, high = Crop(0.09)(ramp, numbered_draws(50))[:, 0, 0].aminmax(dim=1)
+    torch.testing.assert_close(high - low, torch.full((50,), 0.3), atol=0.01, rtol=0)
+    assert low.min() < 0.1 < 0.9 < high.max()
+
+
+def test_sometimes_keeps_its_probability():
+    views = Sometimes(Scale(0, 0), 0.7)(torch.ones(2000, 1, 1, 1), numbered_draws(2000))
+    assert views.mean() == pytest.approx(0.3, abs=0.03)
+
+
+def test_spectral_views_are_scipys_dct(images):
+    draws, spectrum = numbered_draws(6), fft.dctn(images.numpy(), axes=(2, 3))
+    noisy = images + draws.normal(3, 40, 56) * 16 / 255
+    scaled = fft.dctn(noisy.numpy(), axes=(2, 3)) * (0.5 + draws.uniform(3, 40, 56).numpy())
+    spectrum[:, :, 24:], spectrum[..., 34:] = 0, 0
+    for view, expected in ((Spectrum(), scaled), (LowPass(), spectrum)):
+        expected = torch.from_numpy(fft.idctn(expected, axes=(2, 3)))
+        torch.testing.assert_close(view(images, numbered_draws(6)), expected, atol=1e-4, rtol=0)
+
+
+def test_each_block_gets_its_own_draw():
+    views = Blocks(Scale(), 3)(torch.ones(5, 1, 20, 30), numbered_draws(5))[:, 0]
+    for view in views:
+        assert (len(view.unique()), len(view.unique(dim=0)), len(view.T.unique(dim=0))) == (9, 3, 3)
+    assert len({tuple(view[0].diff().nonzero().flatten().tolist()) for view in views}) > 1
+
+
+def test_shuffled_blocks_keep_every_pixel(images):
+    assert torch.equal(Blocks(Identity(), 3)(images, numbered_draws(6)), images)
+    shuffled = Blocks(Identity(), 3, shuffle=True)(images, numbered_draws(6))
+    assert not torch.equal(shuffled, images)
+    assert torch.equal(shuffled.flatten(1).sort().values, images.flatten(1).sort().values)

@@ -8,8 +8,8 @@ from diffusers import DDIMInverseScheduler, DDIMScheduler, DDPMScheduler, Stable
 
 from spillover import InputError
 from spillover.budget import to_levels
-from spillover.flow.adapter import Adapter
 from spillover.models.fingerprint import Identity
+from spillover.trained import TrainedWeights
 from tests.stand_ins import numbered_draws, random_images
 
 
@@ -49,7 +49,9 @@ def test_both_flows_are_diffusers_ddim(make_flow, folder, surrogate, tmp_path):
         ours * inverse.alphas_cumprod[249].sqrt(), latents, atol=1e-5, rtol=1e-4
     )
 
-    Adapter.of(flow.backbone, flow.recipe, Identity.of(surrogate)).write(tmp_path / "a.safetensors")
+    TrainedWeights.of(flow.backbone, flow.recipe, Identity.of(surrogate)).write(
+        tmp_path / "a.safetensors"
+    )
     pipeline.load_lora_weights(tmp_path, weight_name="a.safetensors")
     reverse = schedule(DDIMScheduler, pipeline)
     for t in reverse.timesteps[-5:]:

@@ -6,7 +6,6 @@ import torch.nn.functional as F
 
 from spillover.budget import to_levels
 from spillover.flow import Training
-from spillover.flow.training import square_mask
 from tests.stand_ins import numbered_draws, random_images
 
 
@@ -71,7 +70,7 @@ def test_the_l2_term_is_the_distance_from_the_forward_trajectory(make_flow, surr
         for weight in (0, 1000)
     )
     trajectory = flow.forward_flow(flow.backbone.encode(random_images(2)), flow.grid)
-    state, _ = flow.reverse_step(trajectory[5], 250, 200, flow.conditions(drawn_targets(2)), None)
+    state, _ = flow.reverse_step(trajectory[5], 250, 200, numbered_draws(2).choice(2), None)
     assert pulled - plain == pytest.approx(1000 * F.mse_loss(state, trajectory[4]).item(), rel=1e-3)
 
 
@@ -94,14 +93,6 @@ def test_gradient_checkpointing_changes_nothing(make_flow, surrogate):
     assert train_one_batch(flow, surrogate) == pytest.approx(
         train_one_batch(make_flow(), surrogate)
     )
-
-
-@pytest.mark.parametrize(("side", "squares"), [(224, 9), (299, 16)])
-def test_the_mask_erases_a_fifth_of_the_squares(side, squares):
-    mask = square_mask(torch.empty(4, 3, side, side), 0.2, numbered_draws(4))
-    assert mask.shape == (4, 1, side, side)
-    assert (~mask).sum((1, 2, 3)).tolist() == [squares * 32**2] * 4
-    assert not mask[0].equal(mask[1])
 
 
 def test_masked_squares_show_the_clean_image_and_move_every_step(make_flow, surrogate):

@@ -1,8 +1,12 @@
+from pathlib import Path
+
 import pytest
+import timm
 import torch
 import torchvision
 
 from spillover import InputError, load_classifier
+from spillover.models.papers import PAPER_MODELS
 from tests.stand_ins import random_images
 
 
@@ -27,3 +31,36 @@ def test_torchvision_weights_bring_their_preprocessing(monkeypatch):
     assert classifier.name == "torchvision:googlenet.IMAGENET1K_V1"
     expected = network(weights.transforms(resize_size=224)(images))
     torch.testing.assert_close(classifier(images), expected, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("name", PAPER_MODELS)
+def test_the_papers_names_are_pinned_to_weights_that_exist(name):
+    spec = PAPER_MODELS[name]
+    pinned = spec if isinstance(spec, str) else spec["architecture"]
+    if pinned.startswith("torchvision:"):
+        architecture, tag = pinned.removeprefix("torchvision:").split(".")
+        assert tag in torchvision.models.get_model_weights(architecture).__members__
+    else:
+        assert pinned in timm.list_pretrained()
+
+
+def test_a_published_checkpoint_loads_by_its_paper_name():
+    with pytest.raises(InputError, match=r"weights/imagenet_model_weights_4px.*fast_adversarial"):
+        load_classifier("AT")
+    network = torchvision.models.resnet50().eval()
+    state = {f"module.{k}": v for k, v in network.state_dict().items() if "tracked" not in k}
+    Path("weights").mkdir()
+    torch.save({"epoch": 15, "state_dict": state}, "weights/imagenet_model_weights_4px.pth.tar")
+    images = random_images(1, side=288)
+    normalised = torchvision.models.ResNet50_Weights.IMAGENET1K_V1.transforms(
+        crop_size=288, resize_size=288
+    )(images)
+    torch.testing.assert_close(load_classifier("AT")(images), network(normalised))
+
+
+def test_an_ensemble_averages_logits_of_members_at_their_own_sizes(surrogate_name, victim_name):
+    images, names = random_images(2, side=50), [surrogate_name, victim_name]
+    first, second = (load_classifier(name)(images) for name in names)
+    torch.testing.assert_close(
+        load_classifier(names).for_gradients()(images), (first + second) / 2, atol=1e-4, rtol=0
+    )

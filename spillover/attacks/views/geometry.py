@@ -1,6 +1,6 @@
-"""Random, differentiable transformations T, drawn anew for every image."""
+"""Views that move pixels."""
 
-from abc import ABC, abstractmethod
+import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,23 +8,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from spillover.attacks.views.base import OneOf, View
 from spillover.draws import Draws
 from spillover.errors import require
 
 _DIMS = {"vertical": 2, "horizontal": 3}
 Axis = Literal["vertical", "horizontal"]
-
-
-class View(ABC):
-    @abstractmethod
-    def __call__(self, images: Tensor, draws: Draws) -> Tensor:
-        """Transform each of the (rows, 3, height, width) images by its own draws."""
-
-
-@dataclass
-class Identity(View):
-    def __call__(self, images: Tensor, draws: Draws) -> Tensor:
-        return images
 
 
 @dataclass
@@ -52,13 +41,24 @@ class Shift(View):
 
 @dataclass
 class Rotate(View):
-    """A rotation about the centre, uniform in ±degrees, with black corners."""
+    """A rotation about the centre, with black corners.
+
+    Args:
+        degrees: The angle's bound, its deviation or the angle itself, by `distribution`.
+        distribution: The normal one is truncated at two deviations.
+    """
 
     degrees: float = 45.0
+    distribution: Literal["uniform", "normal", "fixed"] = "uniform"
 
     def __call__(self, images: Tensor, draws: Draws) -> Tensor:
         height, width = images.shape[-2:]
-        angle = torch.deg2rad((2 * draws.uniform(1, 1) - 1) * self.degrees)
+        share = 2 * draws.uniform(1, 1) - 1
+        if self.distribution == "normal":
+            share = math.sqrt(2) * torch.erfinv(share * math.erf(math.sqrt(2)))
+        elif self.distribution == "fixed":
+            share = torch.ones_like(share)
+        angle = torch.deg2rad(share * self.degrees)
         y = (_pixel_centres(height, images.device) - height / 2)[:, None]
         x = _pixel_centres(width, images.device) - width / 2
         source_x = (angle.cos() * x - angle.sin() * y) * (2 / width)
@@ -105,16 +105,33 @@ class ResizePad(View):
 
 
 @dataclass
-class OneOf(View):
-    """One of `views` for each image, all equally likely."""
+class Shrink(View):
+    """Scale down by `factor` and back up, which loses detail."""
 
-    views: list[View]
-
-    def __post_init__(self) -> None:
-        require(self.views, "OneOf needs at least one view.")
+    factor: float = 0.8
 
     def __call__(self, images: Tensor, draws: Draws) -> Tensor:
-        return apply_chosen(self.views, draws.choice(len(self.views)), images, draws)
+        size = images.shape[-2:]
+        small = F.interpolate(
+            images, [int(side * self.factor) + 1 for side in size], mode="bilinear"
+        )
+        return F.interpolate(small, size, mode="bilinear")
+
+
+@dataclass
+class Crop(View):
+    """A random window with this share of the `area`, enlarged to the whole image."""
+
+    area: float = 0.1
+
+    def __call__(self, images: Tensor, draws: Draws) -> Tensor:
+        height, width = images.shape[-2:]
+        side = math.sqrt(self.area)
+        left, top = ((2 * draws.uniform(2, 1, 1) - 1) * (1 - side)).unbind(1)
+        x = left + side * (2 * _pixel_centres(width, images.device) / width - 1)
+        y = top + side * (2 * _pixel_centres(height, images.device) / height - 1)[:, None]
+        grid = torch.stack(torch.broadcast_tensors(x, y), -1)
+        return F.grid_sample(images, grid, padding_mode="border", align_corners=False)
 
 
 class Affine(OneOf):
@@ -123,19 +140,6 @@ class Affine(OneOf):
     def __init__(self) -> None:
         shifts = [Shift("vertical"), Shift("horizontal")]
         super().__init__([*shifts, Flip("vertical"), Flip("horizontal"), Rotate()])
-
-
-def apply_chosen(views: list[View], chosen: Tensor, images: Tensor, draws: Draws) -> Tensor:
-    """Apply `views[chosen[i]]` to row i, each view in one call. `chosen` is on the host."""
-    order = chosen.argsort(stable=True)
-    counts = chosen.bincount(minlength=len(views)).tolist()
-    groups = images.index_select(0, draws.to_device(order)).split(counts)
-    transformed = [
-        view(group, draws[rows])
-        for view, group, rows in zip(views, groups, order.split(counts), strict=True)
-        if len(rows)
-    ]
-    return torch.cat(transformed).index_select(0, draws.to_device(order.argsort()))
 
 
 def _pixel_centres(side: int, device: torch.device) -> Tensor:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -33,6 +34,28 @@ def expand_arguments(arguments: Sequence[str]) -> list[str]:
     return expanded
 
 
+def read_configs(names: Sequence[str]) -> dict[str, Any]:
+    """Config files and their parents as one mapping, merged key by key."""
+    merged: dict[str, Any] = {}
+    applied: set[Path] = set()
+    for name in names:
+        for path in _with_parents(_locate(name, Path()), applied):
+            merged = _merge(merged, _read(path))
+    merged.pop("extends", None)
+    return merged
+
+
+def _merge(earlier: Any, later: Any) -> Any:
+    if not (isinstance(earlier, dict) and isinstance(later, dict)):
+        return later
+    return earlier | {key: _merge(earlier.get(key), value) for key, value in later.items()}
+
+
+def _read(path: Path) -> dict[str, Any]:
+    with explain_failure(f"Cannot read {path}"):
+        return dict(yaml.safe_load(path.read_bytes()) or {})
+
+
 def _split_assignments(arguments: Sequence[str]) -> Iterator[str]:
     for argument in arguments:
         flag, equals, value = argument.partition("=")
@@ -51,8 +74,7 @@ def _locate(name: str, folder: Path) -> Path:
 def _with_parents(path: Path, applied: set[Path]) -> Iterator[Path]:
     """A parent that is already applied is skipped, so it cannot undo the configs after it."""
     applied.add(path)
-    with explain_failure(f"Cannot read {path}"):
-        parent = (yaml.safe_load(path.read_bytes()) or {}).get("extends")
+    parent = _read(path).get("extends")
     if parent and (located := _locate(parent, path.parent)) not in applied:
         yield from _with_parents(located, applied)
     yield path

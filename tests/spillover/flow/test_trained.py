@@ -7,8 +7,9 @@ import torch
 from safetensors.torch import save_file
 
 from spillover import DualFlow, InputError
-from spillover.flow.adapter import Adapter
+from spillover.flow import Recipe
 from spillover.models.fingerprint import Identity
+from spillover.trained import TrainedWeights
 from tests.stand_ins import random_images
 
 
@@ -20,7 +21,7 @@ def flow(make_flow):
 @pytest.fixture
 def path(flow, tmp_path):
     path = tmp_path / "adapter.safetensors"
-    Adapter.of(flow.backbone, flow.recipe, Identity("name", "0")).write(path)
+    TrainedWeights.of(flow.backbone, flow.recipe, Identity("name", "0")).write(path)
     return path
 
 
@@ -37,8 +38,8 @@ def test_the_base_model_is_known_by_its_weights(flow, path, stable_diffusion, st
 
 
 def test_another_rank_is_refused(make_flow, path):
-    with pytest.raises(InputError, match="rank 16"):
-        Adapter.read(path).load_into(make_flow(rank=4).backbone)
+    with pytest.raises(InputError, match="another rank"):
+        TrainedWeights.read(path, Recipe).load_into(make_flow(rank=4).backbone)
 
 
 def test_format_1_stays_readable(tmp_path):
@@ -46,12 +47,12 @@ def test_format_1_stays_readable(tmp_path):
         **{"targets": {"426": "barometer"}, "backbone": "sd", "rank": 4, "tau": 0.25, "steps": 6},
         **{"variant": "cascading-ode", "epsilon": 16, "resolution": 352, "text_encoder": None},
     }
-    header = {"format": 1, "recipe": recipe, "backbone_fingerprint": "ab"}
+    header = {"format": 1, "kind": "dual-flow", "recipe": recipe, "base_fingerprint": "ab"}
     header["surrogate"] = {"weights": "resnet152.tv_in1k", "fingerprint": "cd"}
     save_file({"w": torch.ones(1)}, tmp_path / "a.safetensors", {"spillover": json.dumps(header)})
-    adapter = Adapter.read(tmp_path / "a.safetensors")
+    adapter = TrainedWeights.read(tmp_path / "a.safetensors", Recipe)
     assert (adapter.recipe.targets, adapter.recipe.rank) == ({426: "barometer"}, 4)
-    assert (adapter.backbone_fingerprint, adapter.surrogate.fingerprint) == ("ab", "cd")
+    assert (adapter.base_fingerprint, adapter.surrogate.fingerprint) == ("ab", "cd")
 
 
 class RunsCode:
@@ -72,5 +73,5 @@ class RunsCode:
 def test_other_files_are_refused_and_not_run(tmp_path, write, message):
     write(tmp_path / "last.ckpt")
     with pytest.raises(InputError, match=message):
-        Adapter.read(tmp_path / "last.ckpt")
+        TrainedWeights.read(tmp_path / "last.ckpt", Recipe)
     assert not Path("ran").exists()

@@ -1,9 +1,6 @@
-"""LightningCLI with run folders, presets and short errors."""
+"""`fit`, `test` and `predict`: LightningCLI with presets and run folders."""
 
-import logging
 import os
-import sys
-import warnings
 from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
@@ -15,18 +12,21 @@ from lightning import Callback, Trainer
 from lightning.pytorch.callbacks import Checkpoint, ProgressBar, TQDMProgressBar
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lightning.pytorch.loggers import TensorBoardLogger
-from lightning.pytorch.utilities import disable_possible_user_warnings, rank_zero_only
+from lightning.pytorch.utilities import rank_zero_only
 
 from callbacks import Checkpoints, ImageWriter, Pictures, ResultsWriter, RunFolder, TrainingMonitor
 from datamodules import ImageDataModule
 from lightning_modules.benchmark import BenchmarkModule
-from lightning_modules.presets import expand_arguments
-from spillover.errors import InputError, require
+from lightning_modules.commands.presets import expand_arguments
+from spillover.errors import require
 from spillover.precision import has_native_bf16
 
 
 class SpilloverCLI(LightningCLI):
-    """Train and benchmark transferable adversarial attacks on image classifiers."""
+    """Train and benchmark transferable adversarial attacks on image classifiers.
+
+    The command `table` runs a whole grid of these; see `table --help`.
+    """
 
     def __init__(self, arguments: Sequence[str]) -> None:
         super().__init__(
@@ -115,19 +115,24 @@ class SpilloverCLI(LightningCLI):
         return folder
 
     def _run_subcommand(self, subcommand: str) -> None:
+        """Construction only parses, so that a table can look at a run before it starts it."""
+
+    def prepare(self) -> None:
         """Meet every mistake here, before a file is written or another process is started."""
-        checkpoint = self.config[subcommand].ckpt_path
-        self.model.accept(subcommand, checkpoint and str(checkpoint))
+        self.model.accept(self.subcommand, self.settings["ckpt_path"])
         self.model.trainer, self.trainer.datamodule = self.trainer, self.datamodule  # type: ignore[attr-defined]
-        self.datamodule.setup(subcommand)
-        self.model.setup(subcommand)
+        self.datamodule.setup(self.subcommand)
+        self.model.setup(self.subcommand)
+
+    def run(self) -> None:
+        self.prepare()
         options: dict[str, dict[str, Any]] = {
-            "fit": {"ckpt_path": checkpoint, "weights_only": True},
+            "fit": {"ckpt_path": self.settings["ckpt_path"], "weights_only": True},
             "test": {"verbose": False},
             "predict": {"return_predictions": False},
         }
-        run = getattr(self.trainer, subcommand)
-        run(self.model, datamodule=self.datamodule, **options[subcommand])
+        stage = str(self.subcommand)
+        getattr(self.trainer, stage)(self.model, datamodule=self.datamodule, **options[stage])
 
 
 def _default_precision(accelerator: object) -> str:
@@ -138,26 +143,3 @@ def _default_precision(accelerator: object) -> str:
     else:
         return "32-true"
     return "bf16-mixed" if has_native_bf16(torch.device(device)) else "32-true"
-
-
-def _silence_libraries() -> None:
-    """Hide advice that is meant for this program's authors rather than its users."""
-    for name in ("lightning.pytorch", "lightning.fabric"):
-        logging.getLogger(name).setLevel(logging.WARNING)
-    disable_possible_user_warnings()
-    for start in ("LightningCLI's args", "The `local_dir_use_symlinks`", r"`isinstance\(treespec"):
-        warnings.filterwarnings("ignore", start)
-
-
-def main(arguments: Sequence[str] | None = None) -> None:
-    _silence_libraries()
-    try:
-        SpilloverCLI(sys.argv[1:] if arguments is None else arguments)
-    except (ValueError, OSError) as error:
-        cause: BaseException | None = error
-        # jsonargparse wraps what a constructor raises.
-        while cause and not isinstance(cause, InputError | OSError):
-            cause = cause.__cause__
-        if cause is None:
-            raise
-        sys.exit(f"error: {cause}")

@@ -1,0 +1,8 @@
+# C-GSP: one generator for several targets, which it reads as one-hot vectors.
+extends: cgnc.yaml
+model:
+  class_path: lightning_modules.GeneratorModule
+  init_args:
+    method: c-gsp
+data:
+  batch_size: 64

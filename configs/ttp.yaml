@@ -1,0 +1,9 @@
+# TTP: one generator for one target, trained with real images of that class.
+extends: cgnc.yaml
+model:
+  class_path: lightning_modules.GeneratorModule
+  init_args:
+    method: ttp
+    targets: [150]
+trainer:
+  max_epochs: 20

@@ -1,0 +1,21 @@
+"""Gradient estimators: which direction a step of the attack takes."""
+
+from spillover.attacks.estimators.base import Estimator, Mean, PatchOut, Pooled, Smoothed
+from spillover.attacks.estimators.features import GlobalLocal, NeuronAttribution
+from spillover.attacks.estimators.integrated import AugmentedPaths, IntegratedGradients
+from spillover.attacks.estimators.sampled import Neighbourhood, PerturbedOperators, Views
+
+__all__ = [
+    "AugmentedPaths",
+    "Estimator",
+    "GlobalLocal",
+    "IntegratedGradients",
+    "Mean",
+    "Neighbourhood",
+    "NeuronAttribution",
+    "PatchOut",
+    "PerturbedOperators",
+    "Pooled",
+    "Smoothed",
+    "Views",
+]

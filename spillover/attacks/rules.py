@@ -1,0 +1,158 @@
+"""Backward rules: changes to the surrogate's gradient that leave its logits as they are."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal
+
+import timm.models.densenet
+import timm.models.resnet
+import torch
+import torch.nn.functional as F
+import torchvision.models.densenet
+import torchvision.models.resnet
+from torch import Tensor, nn
+
+from spillover.attacks.estimators import Estimator, PatchOut
+from spillover.errors import require
+from spillover.models import Classifier
+
+_RESIDUAL_BLOCKS = (
+    *(timm.models.resnet.BasicBlock, timm.models.resnet.Bottleneck),
+    *(torchvision.models.resnet.BasicBlock, torchvision.models.resnet.Bottleneck),
+)
+_DENSE_LAYERS = (timm.models.densenet.DenseLayer, torchvision.models.densenet._DenseLayer)
+
+
+class Rule(ABC):
+    @abstractmethod
+    def install(self, surrogate: Classifier) -> None:
+        """Change the attack's own copy of the surrogate, or refuse one that the rule cannot fit."""
+
+    def wrap(self, estimator: Estimator) -> Estimator:
+        return estimator
+
+
+@dataclass
+class SGM(Rule):
+    """Skip Gradient Method: damp the gradient through residual branches.
+
+    As in MuMoDIG's release, each stage's first block is left alone, and a ResNet's gradient is
+    scaled to unit deviation, so that all views count alike.
+
+    Args:
+        gamma: The damping; by default 0.2 for a ResNet and 0.5 for a DenseNet.
+    """
+
+    gamma: float | None = None
+
+    def install(self, surrogate: Classifier) -> None:
+        blocks = _find(surrogate, _RESIDUAL_BLOCKS)
+        branches = [(block.conv1, 0.2) for name, block in blocks if not name.endswith(".0")]
+        branches += [(layer.conv2, 0.5) for _, layer in _find(surrogate, _DENSE_LAYERS)]
+        require(branches, f"SGM needs a ResNet or DenseNet, which {surrogate.name} is not.")
+        for module, default in branches:
+            _on_gradient(
+                module, partial(torch.mul, other=default if self.gamma is None else self.gamma)
+            )
+        if blocks:  # The release scales at every block, but only the last scaling survives.
+            _on_gradient(blocks[0][1], _unit_deviation)
+
+
+@dataclass
+class BPA(Rule):
+    """Backward Propagation Attack: smooth derivatives for a ResNet's late ReLUs and its pooling.
+
+    Args:
+        temperature: How sharply max-pooling's gradient favours the maximum.
+    """
+
+    temperature: float = 10.0
+
+    def install(self, surrogate: Classifier) -> None:
+        late = [
+            block
+            for name, block in _find(surrogate, _RESIDUAL_BLOCKS)
+            if "layer4." in name or ("layer3." in name and not name.endswith(".0"))
+        ]
+        require(late, f"BPA needs a ResNet, which {surrogate.name} is not.")
+        for block in late:
+            for name, child in block.named_children():
+                if isinstance(child, nn.ReLU):
+                    block.add_module(name, _SmoothReLU())
+        for name, pool in _find(surrogate, nn.MaxPool2d):
+            surrogate.set_submodule(name, _SmoothMaxPool(pool, self.temperature))
+
+
+@dataclass
+class PNA(Rule):
+    """Pay No Attention: no gradient flows through a transformer's attention maps."""
+
+    def install(self, surrogate: Classifier) -> None:
+        layers = [m for _, m in _find(surrogate, nn.Module) if hasattr(m, "attn_drop")]
+        require(
+            layers and all(isinstance(layer.attn_drop, nn.Module) for layer in layers),
+            f"PNA needs a timm vision transformer, which {surrogate.name} is not.",
+        )
+        for layer in layers:
+            # Fused attention never calls `attn_drop`, through which the map passes.
+            layer.fused_attn, layer.attn_drop = False, _Detach()
+
+
+@dataclass
+class PNAPO(PNA):
+    """PNA with PatchOut, as MuMoDIG's release adds it to another attack."""
+
+    def wrap(self, estimator: Estimator) -> Estimator:
+        return PatchOut(estimator)
+
+
+RuleName = Literal["sgm", "bpa", "pna", "pnapo"]
+RULES: dict[str, type[Rule]] = {"sgm": SGM, "bpa": BPA, "pna": PNA, "pnapo": PNAPO}
+
+
+def _find(surrogate: Classifier, kinds: Any) -> list[tuple[str, Any]]:
+    return [(name, m) for name, m in surrogate.named_modules() if isinstance(m, kinds)]
+
+
+def _on_gradient(module: nn.Module, change: Any) -> None:
+    def watch(module: nn.Module, inputs: object, output: Tensor) -> None:
+        if output.requires_grad:
+            output.register_hook(change)
+
+    module.register_forward_hook(watch)
+
+
+def _unit_deviation(gradient: Tensor) -> Tensor:
+    # In float64, since a confident surrogate's gradients are too small to square in float32.
+    deviation = gradient.double().std((1, 2, 3), keepdim=True)
+    return gradient / deviation.clamp(min=torch.finfo().tiny).to(gradient.dtype)
+
+
+def _with_gradient_of(value: Tensor, smooth: Tensor) -> Tensor:
+    return value.detach() + (smooth - smooth.detach()).to(value.dtype)
+
+
+class _Detach(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return x.detach()
+
+
+class _SmoothReLU(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return _with_gradient_of(x.relu(), F.silu(x))
+
+
+class _SmoothMaxPool(nn.Module):
+    """Spreads the gradient by softmax(temperature · x), which is log-sum-exp's derivative."""
+
+    def __init__(self, pool: nn.MaxPool2d, temperature: float) -> None:
+        super().__init__()
+        self.pool: Any = pool
+        self.temperature = temperature
+
+    def forward(self, x: Tensor) -> Tensor:
+        size, stride = self.pool.kernel_size, self.pool.stride
+        padded = F.pad(self.temperature * x.float(), [self.pool.padding] * 4)
+        windows = padded.unfold(2, size, stride).unfold(3, size, stride)
+        return _with_gradient_of(self.pool(x), windows.logsumexp((4, 5)) / self.temperature)

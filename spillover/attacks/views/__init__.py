@@ -1,0 +1,29 @@
+"""Views: random, differentiable transformations T, drawn anew for every image."""
+
+from spillover.attacks.views.base import Chain, Identity, OneOf, Sometimes, View, apply_chosen
+from spillover.attacks.views.blocks import Blocks
+from spillover.attacks.views.geometry import Affine, Crop, Flip, ResizePad, Rotate, Shift, Shrink
+from spillover.attacks.views.values import Blur, ChannelDropout, LowPass, Noise, Scale, Spectrum
+
+__all__ = [
+    "Affine",
+    "Blocks",
+    "Blur",
+    "Chain",
+    "ChannelDropout",
+    "Crop",
+    "Flip",
+    "Identity",
+    "LowPass",
+    "Noise",
+    "OneOf",
+    "ResizePad",
+    "Rotate",
+    "Scale",
+    "Shift",
+    "Shrink",
+    "Sometimes",
+    "Spectrum",
+    "View",
+    "apply_chosen",
+]

@@ -1,0 +1,55 @@
+import pytest
+import torch
+
+from spillover.generators import GeneratorRecipe
+from spillover.trained import TrainedWeights
+from tests.commands import refusal, report, run, run_in_new_process, table
+
+LAST = "checkpoints/last.ckpt"
+
+
+@pytest.fixture
+def small(flags, clip):
+    sizes = ("--model.width", "8", "--data.batch_size", "3", "--trainer.max_steps", "4")
+    return [*flags, *sizes, "--model.text_encoder", clip, "--model.targets", "[1,2]"]
+
+
+def weights(folder):
+    return TrainedWeights.read(f"{folder}/{LAST}", GeneratorRecipe).weights
+
+
+@pytest.mark.parametrize("method", ["cgnc", "c-gsp", "gap", "cd-ap", "ttp"])
+def test_each_preset_trains_and_is_scored(small, dataset, method):
+    settings = ["--config", method, *small, "--trainer.precision", "bf16-mixed"]
+    if method not in ("cgnc", "c-gsp"):
+        settings += ["--model.targets", [int(table(dataset / "labels.csv")[5]["label"])]]
+    run("fit", *settings, "--output", "fit")
+    run("test", *settings, "--ckpt_path", "fit/generator.safetensors", "--output", "out")
+    assert report("out")["attack"]["name"] == method
+    assert 0 < report("out")["max_linf"] <= 16
+
+
+def test_resuming_and_fine_tuning(small, flow_flags):
+    run("fit", "--config", "cgnc", *small, "--output", "unbroken")
+    run("fit", "--config", "cgnc", *small, "--trainer.max_steps", "2", "--output", "first")
+    run("fit", "--config", "cgnc", *small, "--ckpt_path", f"first/{LAST}", "--output", "second")
+    torch.testing.assert_close(weights("second"), weights("unbroken"), rtol=0, atol=0)
+    single = ("--model.targets", "[2]", "--model.weights", f"second/{LAST}", "--data.size", "96")
+    run("fit", "--config", "cgnc-single", *small, *single, "--output", "single")
+    assert weights("single")["encoder.0.1.num_batches_tracked"] == 3 * (4 + 4)
+    assert "holds generator weights" in refusal(
+        "test", *flow_flags, "--ckpt_path", f"second/{LAST}"
+    )
+
+
+def test_two_processes_train_cgnc(small):
+    run_in_new_process(
+        "fit", "--config", "cgnc", *small, "--trainer.devices", "2", "--output", "out"
+    )
+    assert weights("out")["attention.2.leave.weight"].any()
+
+
+def test_ttp_needs_images_of_its_target(small, dataset):
+    absent = set(range(10)) - {int(row["label"]) for row in table(dataset / "labels.csv")}
+    targets = ("--model.targets", [min(absent)])
+    assert "there are none" in refusal("fit", "--config", "ttp", *small, *targets)
