@@ -8,7 +8,7 @@ demo: $(ENVIRONMENT)
 	$(BIN)/python cli.py test
 
 test: $(ENVIRONMENT)
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
 lint: $(ENVIRONMENT)
 	$(BIN)/ruff check .

@@ -1,8 +1,10 @@
 import json
 import os
 
-# Before any library reads it: the tests download nothing.
+# Before any library reads them: the tests download nothing.
 os.environ["HF_HUB_OFFLINE"] = "1"
+# The networks are tiny, and tests run side by side.
+os.environ["OMP_NUM_THREADS"] = "1"
 
 import pytest
 from hypothesis import settings

@@ -18,7 +18,9 @@ from tests.stand_ins import FULL_STABLE_DIFFUSION, random_images, save_image, sa
 
 def measured(*arguments):
     started = time.perf_counter()
-    process = subprocess.Popen([sys.executable, REPOSITORY / "cli.py", *map(str, arguments)])
+    all_cores = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
+    command = [sys.executable, REPOSITORY / "cli.py", *map(str, arguments)]
+    process = subprocess.Popen(command, env=all_cores)
     _, status, usage = os.wait4(process.pid, 0)
     assert status == 0
     seconds, gibibytes = time.perf_counter() - started, usage.ru_maxrss / 2**20

@@ -12,7 +12,6 @@ from lightning import Callback, Trainer
 from lightning.pytorch.callbacks import Checkpoint, ProgressBar, TQDMProgressBar
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lightning.pytorch.loggers import TensorBoardLogger
-from lightning.pytorch.utilities import rank_zero_only
 
 from callbacks import Checkpoints, ImageWriter, Pictures, ResultsWriter, RunFolder, TrainingMonitor
 from datamodules import ImageDataModule
@@ -105,8 +104,7 @@ class SpilloverCLI(LightningCLI):
         resumable = self.subcommand == "fit" and last.is_file()
         if resumable and checkpoint and Path(checkpoint).resolve() == last.resolve():
             return folder
-        # The other processes start later, and may find the first one's files.
-        if rank_zero_only.rank == 0 and folder.exists():  # type: ignore[attr-defined]
+        if folder.exists():
             hint = f" Or resume with --ckpt_path {last}." if resumable else ""
             require(
                 folder.is_dir() and not any(folder.iterdir()),

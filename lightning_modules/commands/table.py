@@ -168,7 +168,8 @@ class Grid:
             own = method.set | method.sampling
         if method.sweep and method.parameter in own:
             flags[method.parameter] = own[method.parameter]
-        flags |= targets | {"model.surrogate": surrogate, "model.victims": [surrogate]}
+        members = surrogate if isinstance(surrogate, list) else [surrogate]
+        flags |= targets | {"model.surrogate": surrogate, "model.victims": members}
         kept = {
             k: v
             for k, v in flags.items()

@@ -61,4 +61,4 @@ def with_arguments(defaults: dict[str, Any], arguments: dict[str, Any]) -> dict[
     """Arguments replace a method's defaults, except that rules join those that its name gives."""
     given = list(arguments.get("rules", []))
     named = [rule for rule in defaults.get("rules", []) if rule not in given]
-    return defaults | arguments | {"rules": named + given}
+    return defaults | arguments | ({"rules": named + given} if named else {})

@@ -43,6 +43,20 @@ def test_mistakes_are_named(spec, message):
         AttackSpec(spec)
 
 
+def test_a_name_on_the_command_line_replaces_the_presets_attack(flags):
+    attack = (
+        "--model.attack",
+        "sia",
+        "--model.attack.copies",
+        "1",
+        "--model.attack.rules",
+        "[sgm]",
+    )
+    run("test", "--config", "mumodig.yaml", *flags, *attack, "--data.limit", "1", "--output", "out")
+    found = report("out")["attack"]
+    assert (found["name"], found["copies"], found["rules"]) == ("sia", 1, ["sgm"])
+
+
 def test_rules_join_by_name_or_in_full(surrogate):
     spec = AttackSpec({"name": "MuMoDIG+SGM", "rules": [{"class_path": "BPA"}]})
     first, second = spec.describe()["rules"]

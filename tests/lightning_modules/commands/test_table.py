@@ -69,6 +69,12 @@ def test_a_sweep_makes_a_row_for_each_value(grid):
     assert own["mim, epsilon = 0"] == 0 < own["mim, epsilon = 16"]
 
 
+def test_an_ensemble_is_a_surrogate(grid, surrogate_name, victim_name):
+    models = {"A": surrogate_name, "B|_": victim_name, "Both": [surrogate_name, victim_name]}
+    run(*grid, "--models", json.dumps(models), "--surrogates", "[Both]", "--attacks", "[mim]")
+    assert [row["white_box"] for row in table("runs/tables/table.csv")] == ["True", "True"]
+
+
 def test_several_processes_give_the_same_table(grid):
     settings = (*grid, "--attacks", "[mumodig]", "--save_images", "false")
     run(*settings, "--output", "one")
@@ -91,6 +97,19 @@ def test_several_processes_give_the_same_table(grid):
 def test_mistakes_stop_the_table_before_any_attack(grid, launches, arguments, message):
     assert message in refusal(*grid, *arguments)
     assert launches == []
+
+
+def test_training_happens_once_or_not_at_all_with_given_weights(grid, dataset, launches):
+    method = {"config": "c-gsp", "set": {"model.width": 8, "model.targets": [1, 2]}}
+    settings = [*grid[:7], "--attacks", "[G]", "--methods", json.dumps({"G": method})]
+    settings += ["--data.root", dataset, "--fit.data.root", dataset, "--fit.data.batch_size", "2"]
+    for _ in range(2):
+        run(*settings, "--fit.trainer.max_steps", "1")
+    assert launches == ["fit", "predict", "test"]
+    (weights,) = Path("runs/tables/weights").glob("*/generator.safetensors")
+    run(*settings, "--weights", json.dumps({"A/G": str(weights)}), "--output", "given")
+    assert launches[3:] == ["predict", "test"]
+    assert table("given/table.csv") == table("runs/tables/table.csv")
 
 
 def test_both_papers_are_covered():
