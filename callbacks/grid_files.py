@@ -26,9 +26,7 @@ class Cell:
 
     @property
     def interval(self) -> tuple[float, float]:
-        """A mean over victims or targets shares its images, so it has n trials and no more."""
-        low, high = wilson_interval(self.asr / 100, self.n)
-        return 100 * low, 100 * high
+        return wilson_interval(self.asr, self.n)
 
 
 @dataclass(frozen=True)
@@ -45,7 +43,7 @@ def write_grid(stem: Path, title: str, lines: Sequence[Line], notes: Sequence[st
     if any(cell.paper is not None for line in lines for cell in line.cells.values()):
         legend += " Rows marked 'paper' are the published figures, from the paper's own images."
     grid = [["Surrogate", "Attack", "Source", *columns], *_texts(lines, columns)]
-    markdown = _markdown(title, grid, [legend, *notes])
+    markdown = markdown_table(title, grid, [legend, *notes])
     for suffix, text in ((".md", markdown), (".tex", _latex(title, grid, [legend, *notes]))):
         with replacing(stem.with_name(stem.name + suffix)) as scratch:
             scratch.write_text(text, encoding="utf-8")
@@ -74,9 +72,9 @@ def _texts(lines: Sequence[Line], columns: list[str]) -> Iterator[list[str]]:
             yield ["", "", "paper", *papers]
 
 
-def _markdown(title: str, grid: list[list[str]], notes: list[str]) -> str:
+def markdown_table(title: str, grid: list[list[str]], notes: list[str]) -> str:
     def plain(text: str) -> str:
-        return re.sub(r"([\\|*<>`\[\]])", r"\\\1", text)
+        return re.sub(r"([\\|<>`\[\]]|\*(?=\S))", r"\\\1", text)
 
     header, *body = (f"| {' | '.join(map(plain, row))} |" for row in grid)
     table = "\n".join([header, "|---" * len(grid[0]) + "|", *body])

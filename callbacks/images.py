@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from lightning import Callback, Trainer
 from torch import Tensor
 from torchvision.transforms.functional import to_pil_image
 
-from callbacks.run_folder import run_folder, write_csv
+from callbacks.run_folder import write_csv
 from datamodules import Batch
 from spillover.files import replacing
 from spillover.manifest import Manifest
@@ -22,8 +23,7 @@ _LONGEST_STEM = 180  # bytes, leaving room for suffixes within a file system's 2
 
 class ImageWriter(Callback):
     def on_predict_start(self, trainer: Trainer, pl_module: Any) -> None:
-        # Left to choose a new folder, each process would choose another.
-        self.folder = trainer.strategy.broadcast(run_folder(trainer))
+        self.folder = pl_module.journal.folder.parent
         goals = pl_module.origin.targets
         several = isinstance(goals, list) and len(goals) > 1
         endings = [f"-to-{target}.png" for target in goals] if several else [".png"]
@@ -31,25 +31,20 @@ class ImageWriter(Callback):
         self.files = [[stem + ending for ending in endings] for stem in self.stems]
         # Each image's label and targets. Every process fills in its own share.
         self.classes = torch.full((len(self.stems), 1 + len(endings)), NO_CLASS)
+        pl_module.writers.append(partial(self._write, pl_module))
+
+    def _write(self, module: Any, batch: Batch, goal: int, examples: Any) -> None:
+        for row in module.owns(batch.image).nonzero().flatten().tolist():
+            image = int(batch.image[row])
+            write_png(self.folder / "images" / self.files[image][goal], examples.adversarial[row])
+            if batch.resized[row] and goal == 0:
+                write_png(self.folder / "clean" / f"{self.stems[image]}.png", batch.clean[row])
 
     def on_predict_batch_end(
-        self,
-        trainer: Trainer,
-        pl_module: Any,
-        outputs: Any,
-        batch: Batch,
-        batch_idx: int,
-        dataloader_idx: int = 0,
+        self, trainer: Trainer, pl_module: Any, outputs: Any, *_: Any, **__: Any
     ) -> None:
-        classes = torch.cat([outputs.label[:, None], outputs.target], 1)
-        self.classes[batch.image.cpu()] = classes.cpu()
-        for row, image in enumerate(batch.image.tolist()):
-            if image % trainer.world_size != trainer.global_rank:
-                continue  # Padding; another process has this image.
-            for name, levels in zip(self.files[image], outputs.adversarial[row], strict=True):
-                write_png(self.folder / "images" / name, levels)
-            if batch.resized[row]:
-                write_png(self.folder / "clean" / f"{self.stems[image]}.png", batch.clean[row])
+        classes = torch.cat([outputs["label"][:, None], outputs["target"]], 1)
+        self.classes[outputs["image"].cpu()] = classes.cpu()
 
     def on_predict_end(self, trainer: Trainer, pl_module: Any) -> None:
         classes = trainer.strategy.reduce(self.classes.to(pl_module.device), reduce_op="max")
@@ -66,6 +61,7 @@ class ImageWriter(Callback):
         write_csv(folder / "labels.csv", header, rows)
         files = {data.evaluation.names[image]: self.files[image] for image in done}
         Manifest(origin, data.describe(), files).write(folder)
+        pl_module.journal.discard()
         print(f"\nWrote {len(rows)} images to {folder / 'images'}.", *data.notes(), sep="\n")
 
 

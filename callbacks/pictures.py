@@ -9,7 +9,7 @@ from torchvision.utils import make_grid
 
 from datamodules import Batch
 
-_IMAGES, _GOALS = 4, 4
+_IMAGES = 4
 
 
 class Pictures(Callback):
@@ -27,12 +27,11 @@ class Pictures(Callback):
         batch_idx: int,
         dataloader_idx: int = 0,
     ) -> None:
-        if batch_idx or not outputs or not trainer.is_global_zero:
+        if batch_idx or not outputs:
             return
         kinds = ("unclipped", "adversarial", "perturbation")
-        triples = [pl_module.show(kind, outputs["examples"], batch.clean) for kind in kinds]
-        columns = torch.stack(triples, 2)[:, :_GOALS].flatten(1, 2)
-        rows = torch.cat([batch.clean[:, None], columns], 1)[:_IMAGES]
+        columns = [examples.show(kind) for examples in outputs["examples"] for kind in kinds]
+        rows = torch.stack([batch.clean, *columns], 1)[:_IMAGES]
         grid = make_grid(rows.flatten(0, 1).cpu(), nrow=rows.shape[1])
         for logger in trainer.loggers:
             if isinstance(logger, TensorBoardLogger):

@@ -1,6 +1,7 @@
-"""What `test` writes: `results.json`, `results.csv` and `records.csv`."""
+"""What `test` writes: `results.json`, `results.csv`, `records.csv` and `report.html`."""
 
 import json
+import math
 import time
 from collections.abc import Iterator
 from dataclasses import asdict
@@ -11,18 +12,20 @@ from typing import Any
 from lightning import Callback, Trainer
 
 import spillover
+from callbacks.report import Gallery, write_report
 from callbacks.run_folder import run_folder, write_csv
 from callbacks.table import print_results
 from datamodules.module import run_seed
 from spillover.files import replacing
-from spillover.metrics import NO_CLASS, black_box_mean
+from spillover.metrics import NO_CLASS, Records, black_box_mean
 
 FORMAT = 1
+FILE_NAME = "results.json"
 _LIBRARIES = ("torch", "torchvision", "lightning", "timm", "diffusers", "peft", "pillow")
 _SUSPICIOUS_ACCURACY = 20  # percent
 _RECORD_COLUMNS = (
     *("filename", "label", "target", "input", "victim", "defense"),
-    *("clean_prediction", "prediction", "success", "linf"),
+    *("clean_prediction", "prediction", "success", "linf", "psnr", "ssim", "pixels"),
 )
 
 
@@ -31,7 +34,13 @@ class ResultsWriter(Callback):
         self.settings = settings
 
     def on_test_start(self, trainer: Trainer, pl_module: Any) -> None:
-        self.started = time.perf_counter()
+        self.started, self.gallery = time.perf_counter(), Gallery()
+
+    def on_test_batch_end(
+        self, trainer: Trainer, pl_module: Any, outputs: Any, batch: Any, *_: Any, **__: Any
+    ) -> None:
+        if outputs:
+            self.gallery.add(batch, outputs["examples"], pl_module.SHOWN_IMAGES)
 
     def on_test_end(self, trainer: Trainer, pl_module: Any) -> None:
         if not trainer.is_global_zero:
@@ -39,11 +48,14 @@ class ResultsWriter(Callback):
         folder, results = run_folder(trainer), pl_module.results
         rows = [asdict(result) for result in results]
         notes = [*pl_module.data.notes(), *pl_module.notes, *_warnings(pl_module)]
+        psnr = pl_module.records.psnr.mean().item()
         report = {
             "format": FORMAT,
             "results": rows,
             "black_box_mean": black_box_mean(results),
             "max_linf": max(row.max_linf for row in results if row.input == "adversarial"),
+            "psnr": psnr if math.isfinite(psnr) else None,
+            "ssim": pl_module.records.ssim.mean().item(),
             **asdict(pl_module.origin),
             "data": pl_module.data.describe(),
             "notes": notes,
@@ -56,9 +68,11 @@ class ResultsWriter(Callback):
         flat = [_split_interval(row) for row in rows]
         write_csv(folder / "results.csv", list(flat[0]), (row.values() for row in flat))
         write_csv(folder / "records.csv", _RECORD_COLUMNS, _record_rows(pl_module))
-        with replacing(folder / "results.json") as scratch:
+        write_report(folder / "report.html", report, pl_module, self.gallery)
+        with replacing(folder / FILE_NAME) as scratch:  # Last: it marks the run as finished.
             scratch.write_text(json.dumps(report, indent=1))
-        print_results(results, pl_module.origin, [*notes, f"Results: {folder}"])
+        pl_module.journal.discard()
+        print_results(results, pl_module.origin, [*notes, f"Report: {folder / 'report.html'}"])
 
 
 def _split_interval(row: dict[str, Any]) -> dict[str, Any]:
@@ -69,14 +83,23 @@ def _split_interval(row: dict[str, Any]) -> dict[str, Any]:
 
 def _record_rows(module: Any) -> Iterator[tuple[object, ...]]:
     records, names = module.records, module.data.evaluation.names
-    for columns in zip(*records, records.success.int(), strict=True):
-        image, label, targets, linf, clean, predicted, success = (c.tolist() for c in columns)
+    for *columns, successes in zip(*records, records.success.int(), strict=True):
+        one: Any = Records(*(column.tolist() for column in columns))
+        success, pixels = successes.tolist(), f"h{one.pixels % 2**64:016x}"
         for (g, target), (i, shown), (v, victim) in product(
-            enumerate(targets), enumerate(module.inputs), enumerate(module.victim_rows)
+            enumerate(one.target), enumerate(module.inputs), enumerate(module.victim_rows)
         ):
-            goal = None if target == NO_CLASS else target
-            outcome = (clean[v], predicted[g][i][v], success[g][i][v], linf[g][i])
-            yield (names[image], label, goal, shown, victim.name, victim.defense, *outcome)
+            yield (
+                *(names[one.image], one.label, None if target == NO_CLASS else target, shown),
+                *(victim.name, victim.defense, one.clean_prediction[v], one.prediction[g][i][v]),
+                *(
+                    success[g][i][v],
+                    one.linf[g][i],
+                    round(one.psnr[g], 2),
+                    round(one.ssim[g], 4),
+                    pixels,
+                ),
+            )
 
 
 def _warnings(module: Any) -> Iterator[str]:

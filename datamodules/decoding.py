@@ -12,6 +12,8 @@ from torchvision.transforms.functional import pil_to_tensor
 
 from spillover.errors import InputError, explain_failure, first_few, require
 
+MOST_PIXELS = 80_000_000
+
 Size = tuple[int, int]
 """Height and width."""
 
@@ -19,6 +21,11 @@ Size = tuple[int, int]
 def open_rgb(path: Path) -> Image.Image:
     """The upright picture in 8-bit RGB; any alpha channel is dropped."""
     with explain_failure(str(path)), Image.open(path) as file:
+        # Only the header has been read so far.
+        require(
+            file.width * file.height <= MOST_PIXELS,
+            f"{path} is {file.width} × {file.height}, over the limit of {MOST_PIXELS:,} pixels",
+        )
         image = ImageOps.exif_transpose(file)
         if image.mode.startswith("I"):  # convert() would clip 16-bit grey at 255, not scale it.
             image = Image.fromarray((np.asarray(image) / 257).round().clip(0, 255).astype(np.uint8))

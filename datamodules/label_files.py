@@ -19,14 +19,24 @@ class _Format:
     layout: str
     name: str
     label: str
-    target: str
+    target: str | None
     first_class: int = 0
     suffix: str = ""
+    folders: tuple[str, ...] = ("images", ".")
+    """Where the images may be, beside the file."""
 
 
 _FORMATS = (
     _Format("labels CSV", "filename", "label", "targeted_label"),
     _Format("NeurIPS 2017", "imageid", "truelabel", "targetclass", first_class=1, suffix=".png"),
+    _Format(
+        "ImageNet solution",
+        "imageid",
+        "predictionstring",
+        None,
+        suffix=".JPEG",
+        folders=("val", "ILSVRC/Data/CLS-LOC/val", "."),
+    ),
 )
 
 
@@ -35,7 +45,6 @@ def is_label_file(path: Path) -> bool:
 
 
 def read_label_file(path: Path) -> Listing:
-    """The images are in `images/` beside the file or, without that folder, beside the file."""
     lines = _lines(path)
     found = _find_header(lines)
     if found is None:
@@ -53,11 +62,11 @@ def read_label_file(path: Path) -> Listing:
         require(name, f"{where}: the file name is empty.")
         names.append(name if name.lower().endswith(IMAGE_SUFFIXES) else name + form.suffix)
         labels.append(_class_index(row.get(form.label, ""), form, where))
-        if form.target in header:
+        if form.target and form.target in header:
             targets.append(_class_index(row.get(form.target, ""), form, where))
     repeated = [name for name, count in Counter(names).items() if count > 1]
     require(not repeated, f"{path} lists these more than once: {first_few(repeated)}.")
-    folder = path.parent / "images" if (path.parent / "images").is_dir() else path.parent
+    folder = next(path.parent / name for name in form.folders if (path.parent / name).is_dir())
     return Listing(form.layout, folder, names, labels, targets or None)
 
 
@@ -85,8 +94,9 @@ def _find_header(lines: list[str]) -> tuple[_Format, int, str] | None:
 
 
 def _class_index(text: str, form: _Format, where: str) -> int:
-    if text in imagenet_synsets():
-        return imagenet_synsets()[text]
+    synset = text.partition(" ")[0]  # In ImageNet's solution file, boxes follow it.
+    if synset in imagenet_synsets():
+        return imagenet_synsets()[synset]
     whole, _, fraction = text.replace(",", ".").partition(".")
     # Three zeros are refused: "1,000" is a thousand to some spreadsheets and one to others.
     require(

@@ -10,6 +10,7 @@ from spillover.errors import first_few, require
 from spillover.models.classes import imagenet_synsets
 
 _LABEL_FILES = ("labels.csv", "images.csv", "dev_dataset.csv")
+_KAGGLE_IMAGES = "ILSVRC/Data/CLS-LOC"
 
 
 def list_sample() -> Listing:
@@ -29,6 +30,10 @@ def list_images(root: Path, split: Literal["train", "val"]) -> Listing:
 def _recognise(root: Path, split: Literal["train", "val"]) -> Listing:
     if root.is_file():
         return read_label_file(root)
+    if split == "val" and (solution := _find_solution(root)):
+        return read_label_file(solution)
+    if (root / _KAGGLE_IMAGES).is_dir():
+        return _recognise(root / _KAGGLE_IMAGES, split)
     contents = entries(root)
     folders = [entry.name for entry in contents if entry.is_dir()]
     # A folder called "train" among many others is a class, not a split.
@@ -48,6 +53,24 @@ def _recognise(root: Path, split: Literal["train", "val"]) -> Listing:
         names += image_names(root / folder, f"{folder}/")
         labels += [label] * (len(names) - len(labels))
     return Listing("class folders", root, names, labels)
+
+
+def _find_solution(root: Path) -> Path | None:
+    """The labels of ImageNet's validation images, unless those were sorted into class folders."""
+    for home, images in (
+        (root, root / "val"),
+        (root, root / _KAGGLE_IMAGES / "val"),
+        (root.parent, root if root.name == "val" else None),
+    ):
+        solution = home / "LOC_val_solution.csv"
+        if (
+            images
+            and solution.is_file()
+            and images.is_dir()
+            and any(map(is_image, entries(images)))
+        ):
+            return solution
+    return None
 
 
 def _find_label_file(root: Path) -> Path | None:

@@ -1,7 +1,7 @@
 """The one `test_step` and `predict_step`, for every source of adversarial images."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -10,9 +10,12 @@ from lightning import LightningModule
 from torch import Tensor, nn
 
 from datamodules import Batch, ImageDataModule
-from spillover.budget import WHITE, Budget, from_levels, linf, to_levels
+from spillover.budget import Budget, from_levels, to_levels
 from spillover.defenses import load_defense
+from spillover.distortion import linf, psnr, ssim
+from spillover.draws import Draws
 from spillover.errors import require
+from spillover.journal import Columns, Journal
 from spillover.manifest import Goals, Origin
 from spillover.metrics import NO_CLASS, Input, RecordKeeper, Records, Result, Victim, summarise
 from spillover.models import Classifier, load_classifier
@@ -29,10 +32,19 @@ Spec = dict | str
 
 
 class Examples(NamedTuple):
-    label: Tensor  # (batch,)
-    target: Tensor  # (batch, goals)
-    adversarial: Tensor  # (batch, goals, 3, height, width) uint8
-    unclipped: Tensor  # the same, before the budget
+    """A batch, attacked towards one goal. Each is uint8, of shape (batch, 3, height, width)."""
+
+    clean: Tensor
+    adversarial: Tensor
+    unclipped: Tensor
+    epsilon: int
+
+    def show(self, kind: Input) -> Tensor:
+        """A perturbation is stretched from [-ε, ε] to [0, 1]."""
+        if kind != "perturbation":
+            return getattr(self, kind)
+        change = self.adversarial.float() - self.clean.float()
+        return to_levels(0.5 + change / (2 * max(self.epsilon, 1)))
 
 
 class BenchmarkModule(LightningModule, ABC):
@@ -40,6 +52,9 @@ class BenchmarkModule(LightningModule, ABC):
 
     Models load in `setup`, so that a mistake in the settings or the data costs no download.
     """
+
+    SHOWN_IMAGES, SHOWN_GOALS = 8, 4
+    """How much the pictures and the report show."""
 
     surrogate: Classifier
     origin: Origin
@@ -63,6 +78,8 @@ class BenchmarkModule(LightningModule, ABC):
         self.victim_rows: list[Victim] = []
         self.keeper = RecordKeeper()
         self.notes: list[str] = []
+        self.journal: Journal | None = None
+        self.writers: list[Callable[[Batch, int, Examples], None]] = []
         self._stage: str | None = None
 
     @abstractmethod
@@ -74,8 +91,8 @@ class BenchmarkModule(LightningModule, ABC):
         """Load whatever `generate` needs, and say what it will do."""
 
     @abstractmethod
-    def generate(self, clean: Tensor, labels: Tensor, targets: Tensor) -> Tensor:
-        """Float images (batch, goals, 3, height, width), which may exceed the budget."""
+    def generate(self, clean: Tensor, labels: Tensor, targets: Tensor) -> Iterator[Tensor]:
+        """Float images, which may exceed the budget, for each column of `targets` in turn."""
 
     @property
     def data(self) -> ImageDataModule:
@@ -129,6 +146,12 @@ class BenchmarkModule(LightningModule, ABC):
             )
         elif self.origin.targets == "data":
             self.resolve_targets("data")
+        require(
+            self.data.evaluation.labels
+            or Identity.of(self.surrogate).fingerprint == self.origin.surrogate.fingerprint,
+            f"The images have no labels, so scoring needs the predictions of the files' surrogate. "
+            f"Pass {self.origin.surrogate.weights} as --model.surrogate.",
+        )
         self.budget = Budget(self.origin.epsilon)
 
     def _load_victims(self, required: bool) -> None:
@@ -159,43 +182,80 @@ class BenchmarkModule(LightningModule, ABC):
                     f"{name} has class {index}, but the models' classes are 0 to {count - 1}.",
                 )
 
-    def predict_step(self, batch: Batch) -> Examples:
-        labels = batch.label
+    def predict_step(self, batch: Batch) -> Columns:
+        """Hand each goal's images to the writers as they are made, so that none pile up."""
+        if self.journal and (kept := self.journal.find(batch.image)):
+            return kept
+        labels, targets = self._classes(batch)
+        for goal, examples in enumerate(self._examples(batch, labels, targets)):
+            for write in self.writers:
+                write(batch, goal, examples)
+        columns = {"image": batch.image, "label": labels, "target": targets}
+        self._keep(columns)
+        return columns
+
+    def test_step(self, batch: Batch, batch_idx: int) -> dict[str, Any] | None:
+        """Returns the examples that are to be pictured, if any."""
+        first = self.trainer.is_global_zero and batch_idx * self.data.batch_size < self.SHOWN_IMAGES
+        if self.journal and not first and (kept := self.journal.find(batch.image)):
+            self.keeper.update(Records(**kept))
+            return None
+        labels, targets = self._classes(batch)
+        outcomes, pictured = [], []
+        for goal, examples in enumerate(self._examples(batch, labels, targets)):
+            outcomes.append(self._outcome(examples))
+            if first and goal < self.SHOWN_GOALS:
+                pictured.append(examples)
+        records = Records(
+            image=batch.image,
+            pixels=Draws.for_images(0, batch.clean).keys.to(self.device),
+            label=labels,
+            target=targets,
+            clean_prediction=self._classify(batch.clean),
+            **{name: torch.stack([one[name] for one in outcomes], 1) for name in outcomes[0]},
+        )
+        self.keeper.update(records)
+        self._keep(records._asdict())
+        return {"examples": pictured} if pictured else None
+
+    def _classes(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The labels, and the (batch, goals) targets."""
+        labels, goals = batch.label, self.origin.targets
         if not self.data.evaluation.labels:
             labels = self.surrogate.predict(from_levels(batch.clean))
-        goals = self.origin.targets
         if goals == "data":
-            targets = batch.target[:, None]
-        else:
-            targets = labels.new_tensor(goals or [NO_CLASS]).expand(len(labels), -1)
+            return labels, batch.target[:, None]
+        return labels, labels.new_tensor(goals or [NO_CLASS]).expand(len(labels), -1)
+
+    def _examples(self, batch: Batch, labels: Tensor, targets: Tensor) -> Iterator[Examples]:
+        clean, epsilon = batch.clean, self.budget.levels
         if self.data.files:
-            return Examples(labels, targets, batch.adversarial, batch.adversarial)
-        unclipped = self.generate(batch.clean, labels, targets)
-        adversarial = self.budget.enforce(unclipped, batch.clean[:, None])
-        return Examples(labels, targets, adversarial, to_levels(unclipped))
-
-    def test_step(self, batch: Batch) -> dict[str, Any]:
-        examples = self.predict_step(batch)
-        shown = torch.stack([self.show(kind, examples, batch.clean) for kind in self.inputs], 2)
-        predictions = [self._classify(images) for images in shown.flatten(1, 2).unbind(1)]
-        self.keeper.update(
-            Records(
-                image=batch.image,
-                label=examples.label,
-                target=examples.target,
-                linf=linf(shown, batch.clean[:, None, None]).long(),
-                clean_prediction=self._classify(batch.clean),
-                prediction=torch.stack(predictions, 1).unflatten(1, shown.shape[1:3]),
+            yield from (
+                Examples(clean, read, read, epsilon) for read in batch.adversarial.unbind(1)
             )
-        )
-        return {"examples": examples}
+            return
+        for unclipped in self.generate(clean, labels, targets):
+            yield Examples(
+                clean, self.budget.enforce(unclipped, clean), to_levels(unclipped), epsilon
+            )
 
-    def show(self, kind: Input, examples: Examples, clean: Tensor) -> Tensor:
-        """uint8 images of one kind. A perturbation is stretched from [-ε, ε] to [0, 1]."""
-        if kind != "perturbation":
-            return getattr(examples, kind)
-        change = from_levels(examples.adversarial) - from_levels(clean[:, None])
-        return to_levels(0.5 + change * WHITE / (2 * max(self.budget.levels, 1)))
+    def _outcome(self, examples: Examples) -> Columns:
+        shown = [examples.show(kind) for kind in self.inputs]
+        return {
+            "linf": torch.stack([linf(images, examples.clean) for images in shown], 1),
+            "psnr": psnr(examples.adversarial, examples.clean),
+            "ssim": ssim(examples.adversarial, examples.clean),
+            "prediction": torch.stack([self._classify(images) for images in shown], 1),
+        }
+
+    def owns(self, images: Tensor) -> Tensor:
+        """Which of a batch's images are this process's own, and not padding."""
+        return images % self.trainer.world_size == self.trainer.global_rank
+
+    def _keep(self, columns: Columns) -> None:
+        own = self.owns(columns["image"])
+        if self.journal and own.any():
+            self.journal.keep({name: column[own] for name, column in columns.items()})
 
     def _classify(self, levels: Tensor) -> Tensor:
         """(batch, victim rows). Each defence runs once for all the victims."""

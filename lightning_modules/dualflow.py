@@ -1,6 +1,6 @@
 """Dual-Flow in Lightning's `fit`, `test` and `predict` loops."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
@@ -119,6 +119,5 @@ class DualFlowModule(TrainedModule):
         self.log_batch(list(updates.values()))
         self.log_scalars({f"train_loss_by_timestep/{k}": one["loss"] for k, one in updates.items()})
 
-    def generate(self, clean: Tensor, labels: Tensor, targets: Tensor) -> Tensor:
-        samples = self.flow.sample(clean, targets.unbind(1), sampler=self.sampler, seed=run_seed())
-        return torch.stack(list(samples), 1)
+    def generate(self, clean: Tensor, labels: Tensor, targets: Tensor) -> Iterator[Tensor]:
+        return self.flow.sample(clean, targets.unbind(1), sampler=self.sampler, seed=run_seed())

@@ -1,6 +1,6 @@
 """The generator baselines in Lightning's `fit`, `test` and `predict` loops."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
@@ -92,6 +92,6 @@ class GeneratorModule(TrainedModule):
         )
         self.log_batch([self.update(loss)])
 
-    def generate(self, clean: Tensor, labels: Tensor, targets: Tensor) -> Tensor:
-        conditions = [places_among(goal, self.recipe.targets) for goal in targets.unbind(1)]
-        return torch.stack([self.generator(from_levels(clean), place) for place in conditions], 1)
+    def generate(self, clean: Tensor, labels: Tensor, targets: Tensor) -> Iterator[Tensor]:
+        for goal in targets.unbind(1):
+            yield self.generator(from_levels(clean), places_among(goal, self.recipe.targets))

@@ -1,9 +1,8 @@
 """Iterative attacks in Lightning's `test` and `predict` loops."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
-import torch
 from torch import Tensor
 
 from datamodules.module import run_seed
@@ -25,7 +24,7 @@ class MuMoDIGAttackModule(BenchmarkModule):
         defenses: Each is also scored in front of every victim.
         epsilon: The L∞ budget, in 8-bit levels.
         targets: Classes, by index, synset or name, that every image is pushed towards in turn;
-            or "data" for each image's own target. Untargeted by default.
+            "all"; or "data" for each image's own target. Untargeted by default.
     """
 
     def __init__(
@@ -41,7 +40,7 @@ class MuMoDIGAttackModule(BenchmarkModule):
         ),
         defenses: Sequence[Spec] = (),
         epsilon: float = 16,
-        targets: list[int | str] | Literal["data"] | None = None,
+        targets: list[int | str] | Literal["all", "data"] | None = None,
     ) -> None:
         super().__init__(surrogate, victims, defenses, epsilon, inputs=())
         self.spec = AttackSpec(attack)
@@ -64,8 +63,7 @@ class MuMoDIGAttackModule(BenchmarkModule):
             self.resolve_targets(self.targets),
         )
 
-    def generate(self, clean: Tensor, labels: Tensor, targets: Tensor) -> Tensor:
+    def generate(self, clean: Tensor, labels: Tensor, targets: Tensor) -> Iterator[Tensor]:
         images = from_levels(clean)
-        if self.origin.targets is None:
-            return self.attack(images, labels)[:, None]
-        return torch.stack([self.attack(images, targets=goal) for goal in targets.unbind(1)], 1)
+        for goal in targets.unbind(1):
+            yield self.attack(images, labels, targets=None if self.origin.targets is None else goal)

@@ -174,8 +174,8 @@ class TrainedModule(BenchmarkModule):
         shown = {"loss": means["loss"], "updates": float(self.global_step)}
         self.log_dict(shown, prog_bar=True, logger=False)
 
-    def validation_step(self, batch: Batch) -> dict[str, Any] | None:
-        return self.test_step(batch) if self.victims else None
+    def validation_step(self, batch: Batch, batch_idx: int) -> dict[str, Any] | None:
+        return self.test_step(batch, batch_idx) if self.victims else None
 
     def on_validation_epoch_end(self) -> None:
         if self.victims:

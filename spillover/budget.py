@@ -18,11 +18,6 @@ def from_levels(levels: Tensor) -> Tensor:
     return levels.float() / WHITE
 
 
-def linf(levels: Tensor, clean_levels: Tensor) -> Tensor:
-    """The largest change in each uint8 image, in levels."""
-    return (levels.short() - clean_levels.short()).abs().amax((-3, -2, -1))
-
-
 def checked_levels(images: Tensor) -> Tensor:
     """Round a caller's batch to uint8, refusing anything but RGB in [0, 1]."""
     require(

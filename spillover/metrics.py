@@ -22,9 +22,12 @@ class Records(NamedTuple):
     """What happened to each image. A goal is a target class, or just leaving the label."""
 
     image: Tensor  # (images,) place in the data set
+    pixels: Tensor  # (images,) a hash of the clean image
     label: Tensor  # (images,)
     target: Tensor  # (images, goals)
     linf: Tensor  # (images, goals, inputs)
+    psnr: Tensor  # (images, goals)
+    ssim: Tensor  # (images, goals)
     clean_prediction: Tensor  # (images, victims)
     prediction: Tensor  # (images, goals, inputs, victims)
 
@@ -89,12 +92,16 @@ class Result:
     within_budget: bool
 
 
-def wilson_interval(rate: float, n: int) -> tuple[float, float]:
-    """The 95% Wilson score interval of a rate in [0, 1] seen on n images."""
-    z2 = NormalDist().inv_cdf(0.975) ** 2
+def wilson_interval(percent: float, n: int) -> tuple[float, float]:
+    """The 95% Wilson score interval, in percent, of a rate seen on n images.
+
+    A mean over targets or victims shares its images, so it too has n trials and no more.
+    """
+    rate, z2 = percent / 100, NormalDist().inv_cdf(0.975) ** 2
     centre = (rate + z2 / (2 * n)) / (1 + z2 / n)
     half_width = math.sqrt(z2 * (rate * (1 - rate) / n + z2 / (4 * n**2))) / (1 + z2 / n)
-    return (centre - half_width if rate > 0 else 0.0), (centre + half_width if rate < 1 else 1.0)
+    low, high = 100 * (centre - half_width), 100 * (centre + half_width)
+    return (low if rate > 0 else 0.0), (high if rate < 1 else 100.0)
 
 
 def summarise(
@@ -119,8 +126,6 @@ def summarise(
                     _percent(h[e]) for h, e in zip(hits.T, eligible.T, strict=True) if e.any()
                 ]
                 asr, max_linf = _percent(hits), int(records.linf[:, columns, i].max())
-                # Targets share their images, so their mean has n trials and no more.
-                low, high = wilson_interval(asr / 100, n)
                 results.append(
                     Result(
                         victim=victim.name,
@@ -132,7 +137,7 @@ def summarise(
                         n=n,
                         clean_accuracy=_percent(correct),
                         asr=asr,
-                        asr_ci95=(100 * low, 100 * high),
+                        asr_ci95=wilson_interval(asr, n),
                         n_correct=int(eligible.sum()) / eligible.shape[1],
                         asr_on_correct=fmean(on_correct) if on_correct else None,
                         max_linf=max_linf,

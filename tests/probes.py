@@ -45,6 +45,17 @@ class KillAt(Callback):
             os.kill(os.getpid(), signal.SIGKILL)
 
 
+class KillAtBatch(Callback):
+    def __init__(self, batch: int):
+        self.batch = batch
+
+    def on_test_batch_start(self, trainer, module, batch, batch_idx, dataloader_idx=0):
+        if batch_idx == self.batch:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    on_predict_batch_start = on_test_batch_start
+
+
 class NanAt(Callback):
     def __init__(self, update: int):
         self.update = update

@@ -1,8 +1,6 @@
 """`fit`, `test` and `predict`: LightningCLI with presets and run folders."""
 
-import os
 from collections.abc import Sequence
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -13,18 +11,31 @@ from lightning.pytorch.callbacks import Checkpoint, ProgressBar, TQDMProgressBar
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lightning.pytorch.loggers import TensorBoardLogger
 
-from callbacks import Checkpoints, ImageWriter, Pictures, ResultsWriter, RunFolder, TrainingMonitor
+from callbacks import (
+    Checkpoints,
+    ImageWriter,
+    Pictures,
+    ResultsWriter,
+    RunFolder,
+    TrainingMonitor,
+    results,
+)
+from callbacks.run_folder import SIGNATURE, new_folder, require_same_run
 from datamodules import ImageDataModule
 from lightning_modules.benchmark import BenchmarkModule
+from lightning_modules.commands.parsing import Parser
 from lightning_modules.commands.presets import expand_arguments
-from spillover.errors import require
+from lightning_modules.commands.signature import generation_parts, scoring_parts
+from spillover import manifest
 from spillover.precision import has_native_bf16
+
+_LAST_WRITTEN = {"test": results.FILE_NAME, "predict": manifest.FILE_NAME}
 
 
 class SpilloverCLI(LightningCLI):
     """Train and benchmark transferable adversarial attacks on image classifiers.
 
-    The command `table` runs a whole grid of these; see `table --help`.
+    The other commands are table, compare and explain; each has its own --help.
     """
 
     def __init__(self, arguments: Sequence[str]) -> None:
@@ -34,6 +45,7 @@ class SpilloverCLI(LightningCLI):
             subclass_mode_model=True,
             args=expand_arguments(arguments),
             parser_kwargs={"description": type(self).__doc__},
+            parser_class=Parser,
             seed_everything_default=0,
             trainer_defaults={"enable_model_summary": False, "num_sanity_val_steps": 0},
             save_config_callback=None,
@@ -65,14 +77,15 @@ class SpilloverCLI(LightningCLI):
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
         config, given = self.config[self.subcommand], self.config_init[self.subcommand].trainer
         config.trainer.precision = given.precision or _default_precision(given.accelerator)
-        folder = self._run_folder(config.output, config.ckpt_path)
+        self.folder = folder = self._run_folder(config.output, config.ckpt_path)
         # Without its folder and checkpoint, the saved config serves any later command as it is.
         dump = self._parser(self.subcommand).dump(config, skip_none=False)
         settings = yaml.safe_load(dump) | {"output": None, "extends": None, "ckpt_path": None}
         self.settings = settings | {"ckpt_path": config.ckpt_path and str(config.ckpt_path)}
 
         callbacks = given.callbacks if isinstance(given.callbacks, list) else [given.callbacks]
-        callbacks = [RunFolder(settings), *filter(None, callbacks), *self._stage_callbacks()]
+        self.run_folder = RunFolder(settings)
+        callbacks = [self.run_folder, *filter(None, callbacks), *self._stage_callbacks()]
         has_bar = any(isinstance(callback, ProgressBar) for callback in callbacks)
         if given.enable_progress_bar is not False and not has_bar:
             callbacks.append(TQDMProgressBar())
@@ -97,20 +110,18 @@ class SpilloverCLI(LightningCLI):
         return [TrainingMonitor(), Pictures(), *[Checkpoints(config.checkpoint_every)] * saving]
 
     def _run_folder(self, output: str | None, checkpoint: str | None) -> Path:
-        if output is None:
-            return Path("runs", f"{datetime.now():%Y-%m-%d-%H%M%S}-{self.subcommand}-{os.getpid()}")
-        folder = Path(output).expanduser()
-        last = folder / Checkpoints.LAST
-        resumable = self.subcommand == "fit" and last.is_file()
-        if resumable and checkpoint and Path(checkpoint).resolve() == last.resolve():
-            return folder
-        if folder.exists():
-            hint = f" Or resume with --ckpt_path {last}." if resumable else ""
-            require(
-                folder.is_dir() and not any(folder.iterdir()),
-                f"{folder} is not an empty folder. Choose another --output.{hint}",
-            )
-        return folder
+        """A new folder, or one whose run this command may be continuing."""
+        hint = ""
+        if output is not None:
+            folder = Path(output).expanduser()
+            last = folder / Checkpoints.LAST
+            if self.subcommand != "fit" and (folder / SIGNATURE).is_file():
+                return folder
+            if self.subcommand == "fit" and last.is_file():
+                if checkpoint and Path(checkpoint).resolve() == last.resolve():
+                    return folder
+                hint = f" Or resume with --ckpt_path {last}."
+        return new_folder(output, str(self.subcommand), hint)
 
     def _run_subcommand(self, subcommand: str) -> None:
         """Construction only parses, so that a table can look at a run before it starts it."""
@@ -122,14 +133,25 @@ class SpilloverCLI(LightningCLI):
         self.datamodule.setup(self.subcommand)
         self.model.setup(self.subcommand)
 
+    def generation_parts(self) -> dict[str, str]:
+        stage, processes = str(self.subcommand), self.trainer.world_size
+        return generation_parts(stage, self.settings, self.model, self.datamodule, processes)
+
     def run(self) -> None:
         self.prepare()
+        stage = str(self.subcommand)
+        if stage != "fit":
+            signature = self.generation_parts() | scoring_parts(stage, self.settings, self.model)
+            require_same_run(self.folder, signature)
+            self.run_folder.signature = signature
+            if (self.folder / _LAST_WRITTEN[stage]).exists():
+                print(f"{self.folder} already holds this run, finished.")
+                return
         options: dict[str, dict[str, Any]] = {
             "fit": {"ckpt_path": self.settings["ckpt_path"], "weights_only": True},
             "test": {"verbose": False},
             "predict": {"return_predictions": False},
         }
-        stage = str(self.subcommand)
         getattr(self.trainer, stage)(self.model, datamodule=self.datamodule, **options[stage])
 
 

@@ -1,11 +1,9 @@
 """A table's finished work, filed under a hash of everything that it depends on."""
 
-import hashlib
 import json
 import shutil
 import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,18 +11,14 @@ from typing import Any
 
 from filelock import FileLock
 
-from callbacks import Checkpoints
-from datamodules.listing import Listing
+from callbacks import Checkpoints, results
 from lightning_modules.commands.runs import SpilloverCLI
+from lightning_modules.commands.signature import digest
 from spillover import manifest
 from spillover.errors import require
 from spillover.files import replacing
 
 Flags = dict[str, Any]
-
-# Settings that change no adversarial image and no weight.
-_INCIDENTAL = ("surrogate", "victims", "defenses", "inputs", "gradient_checkpointing")
-_TRAINING_LENGTH = ("max_steps", "max_epochs", "max_time", "limit_train_batches")
 
 
 def words(stage: str, flags: Flags) -> list[str]:
@@ -66,7 +60,7 @@ class Store:
     @contextmanager
     def _claim(self, kind: str, stage: str, flags: Flags, surrogate: str) -> Iterator[Path]:
         """Another table that needs the same folder waits for this one."""
-        key = _digest([surrogate, _what_matters(SpilloverCLI(words(stage, flags)))])
+        key = digest([surrogate, SpilloverCLI(words(stage, flags)).generation_parts()])
         (self.folder / kind).mkdir(parents=True, exist_ok=True)
         with FileLock(self.folder / kind / f".{key}.lock"):
             yield self.folder / kind / key
@@ -93,10 +87,9 @@ class Cells:
             scoring["model.inputs"] = ["perturbation", "unclipped"]
         elif save:
             scoring["data.adversarial"] = str(self._images())
-        self.folder.mkdir(exist_ok=True)
-        output = tempfile.mkdtemp(prefix="scores-", dir=self.folder)
+        output = str(self.folder / f"scores-{digest([list(victims), scoring])}")
         launch("test", self.flags | scoring | {"output": output})
-        report = json.loads(Path(output, "results.json").read_bytes())
+        report = json.loads(Path(output, results.FILE_NAME).read_bytes())
         rows = [row for row in report["results"] if row["target"] is None]
         for i, row in enumerate(rows):  # The victims vary fastest.
             key = self.key(list(victims)[i % len(victims)], row["defense"], row["input"])
@@ -107,31 +100,5 @@ class Cells:
     def _images(self) -> Path:
         folder = self.folder / "adversarial"
         if not (folder / manifest.FILE_NAME).exists():  # It is written last.
-            shutil.rmtree(folder, ignore_errors=True)
             launch("predict", self.flags | {"output": str(folder)})
         return folder
-
-
-def _what_matters(cli: SpilloverCLI) -> list[Any]:
-    settings, data, training = cli.settings, cli.datamodule, cli.subcommand == "fit"
-    model = {k: v for k, v in settings["model"]["init_args"].items() if k not in _INCIDENTAL}
-    if "attack" in model:
-        model["attack"] = cli.model.spec.describe()
-    files = [path for path in (model.pop("weights", None), settings["ckpt_path"]) if path]
-    parts = [settings["model"]["class_path"], model, settings["seed_everything"]]
-    parts += [settings["trainer"]["precision"], settings["data"]["size"]]
-    parts += [hashlib.sha256(Path(path).read_bytes()).hexdigest() for path in files]
-    listing = data.list_for(str(cli.subcommand))
-    parts += [str(listing.folder.resolve()), listing.names, listing.labels, listing.targets]
-    if training:
-        parts += [data.batch_size * cli.trainer.world_size, data.val_limit]
-        return parts + [settings["trainer"][limit] for limit in _TRAINING_LENGTH]
-    return [*parts, _file_versions(listing)]
-
-
-def _file_versions(listing: Listing) -> list[tuple[int, int]]:
-    return [(stat.st_size, stat.st_mtime_ns) for stat in map(Path.stat, listing.paths)]
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]

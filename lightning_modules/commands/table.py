@@ -10,6 +10,7 @@ from typing import Any
 from callbacks.grid_files import Cell, Line, write_grid
 from lightning_modules.commands.presets import read_configs
 from lightning_modules.commands.runs import SpilloverCLI
+from lightning_modules.commands.signature import behaviour
 from lightning_modules.commands.store import Cells, Flags, Store, words
 from lightning_modules.commands.table_spec import Column, Row, Table, parse_table
 from lightning_modules.mumodig import MuMoDIGAttackModule
@@ -17,7 +18,6 @@ from lightning_modules.trained import PAPER_TARGETS
 from spillover.defenses import load_defense
 from spillover.errors import first_few, require
 from spillover.models import load_classifier
-from spillover.models.fingerprint import Identity
 from spillover.models.papers import PAPER_MODELS
 
 _SHARED_WITH_TRAINING = ("data.size", "data.num_workers")
@@ -56,13 +56,7 @@ class Grid:
             classifier = load_classifier(self.table.model(name))
             if name in self.table.models and name in PAPER_MODELS:
                 self.notes[f"{name} is {classifier.name} here, not the paper's weights."] = None
-            # The same weights score differently under another size or normalisation.
-            preprocessing = (
-                tuple(classifier.size or ()),
-                classifier.mean.tolist(),
-                classifier.std.tolist(),
-            )
-            self.fingerprints[name] = f"{Identity.of(classifier).fingerprint} {preprocessing}"
+            self.fingerprints[name] = behaviour(classifier)
         for defense in {column.defense for column in self.columns.values()} - {None}:
             load_defense(str(defense))
         for row in self.rows:

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from jsonargparse import ArgumentParser
 
+from lightning_modules.commands.parsing import Parser
 from lightning_modules.commands.presets import read_configs
 from spillover.errors import explain_failure, require
 from spillover.metrics import Input
@@ -170,7 +170,7 @@ def parse_table(arguments: Sequence[str]) -> tuple[Table, dict[str, Any]]:
     configs = run_flags.pop("config")
 
     description = str(Table.__doc__).partition("Args:")[0]
-    parser = ArgumentParser(prog="spillover table [--config PRESET]", description=description)
+    parser = Parser(prog="spillover table [--config PRESET]", description=description)
     parser.add_class_arguments(Table)
     named = {"name": Path(configs[-1]).stem} if configs else {}
     given = parser.parse_args(own, parser.parse_object(named | read_configs(configs)))

@@ -44,3 +44,9 @@ def test_missing_and_truncated_files_are_named_together(tmp_path):
     (tmp_path / "cut.jpg").write_bytes((tmp_path / "good.jpg").read_bytes()[:-60])
     with pytest.raises(InputError, match=r"2 of 3 .*gone\.jpg: missing.*cut\.jpg.*truncated"):
         check_readable([tmp_path / name for name in ("good.jpg", "gone.jpg", "cut.jpg")])
+
+
+def test_a_huge_image_is_refused_from_its_header(tmp_path):
+    (tmp_path / "huge.ppm").write_bytes(b"P6 9000 9000 255\n")
+    with pytest.raises(InputError, match="9000 × 9000, over the limit"):
+        check_readable([tmp_path / "huge.ppm"])

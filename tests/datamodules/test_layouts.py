@@ -60,3 +60,22 @@ def test_a_limit_spreads_over_class_folders(tmp_path):
 def test_unclear_folders_are_refused(tmp_path, files, message):
     with pytest.raises(InputError, match=message):
         listing_of(tmp_path, *files)
+
+
+@pytest.mark.parametrize(
+    ("images", "root"),
+    [
+        ("val", "."),
+        ("val", "val"),
+        ("val", "LOC_val_solution.csv"),
+        ("ILSVRC/Data/CLS-LOC/val", "."),
+    ],
+)
+def test_imagenets_flat_val_folder_takes_its_labels_from_the_solution(tmp_path, images, root):
+    (tmp_path / images).mkdir(parents=True)
+    (tmp_path / images / "v1.JPEG").touch()
+    (tmp_path / "LOC_val_solution.csv").write_text(
+        "ImageId,PredictionString\nv1,n01443537 8 9 70 60 \n"
+    )
+    listing = list_images(tmp_path / root, "val")
+    assert (listing.paths, listing.labels) == ([tmp_path / images / "v1.JPEG"], [1])

@@ -3,7 +3,9 @@ import shutil
 from pathlib import Path
 
 import pytest
+import timm
 import torch
+from PIL import Image
 
 from spillover import defend, load_classifier
 from tests import probes
@@ -190,3 +192,31 @@ def test_your_own_model_is_attacked_at_its_own_size(flags):
         True,
         [20, 28],
     )
+
+
+def test_a_bare_architecture_and_a_tagged_one_are_two_rows(monkeypatch, capsys):
+    create = timm.create_model
+    monkeypatch.setattr(timm, "create_model", lambda name, pretrained: create(name))
+    quick = ("--model.attack", "mim", "--model.attack.steps", "1", "--data.limit", "1")
+    run("test", *quick, "--model.victims", "[resnet18,resnet18.tv_in1k]", "--output", "out")
+    assert [row["weights"] for row in report("out")["results"]] == [
+        "resnet18.a1_in1k",
+        "resnet18.tv_in1k",
+    ]
+    assert "resnet18.a1_in1k" in capsys.readouterr().out
+
+
+def test_a_ten_class_model_on_class_folders_in_every_colour_mode(flags):
+    for folder, mode in zip("abcde", ("L", "RGBA", "CMYK", "P", "I;16"), strict=True):
+        Path("data", folder).mkdir(parents=True)
+        Image.linear_gradient("L").convert(mode).save(Path("data", folder, "x.TIF"))
+    run("test", *flags, *QUICK, "--data.root", "data", "--output", "out")
+    assert [row["label"] for row in table("out/records.csv")][::2] == list("01234")
+    assert report("out")["data"]["size"] == [32, 32]
+    assert "goldfish" not in Path("out/report.html").read_text()
+
+
+def test_unlabelled_files_are_scored_only_with_their_own_surrogate(flags, dataset, victim_name):
+    unlabelled = (*flags, "--data.root", dataset / "images")
+    run("predict", *unlabelled, *QUICK, "--model.surrogate", victim_name, "--output", "files")
+    assert f"Pass {victim_name}" in refusal("test", *unlabelled, "--data.adversarial", "files")

@@ -20,9 +20,11 @@ def records(labels, targets, clean, predictions, images=None):
     n = len(labels)
     return Records(
         torch.tensor(images or range(n)),
+        torch.zeros(n),
         torch.tensor(labels),
         torch.tensor([targets] * n),
         torch.full((n, len(targets), 1), 16),
+        *torch.zeros(2, n, len(targets)),
         torch.tensor(clean),
         torch.tensor(predictions)[:, :, None],
     )
@@ -32,7 +34,9 @@ def records(labels, targets, clean, predictions, images=None):
 def test_wilson_interval_matches_scipy(n, share):
     hits = round(share * n)
     expected = stats.binomtest(hits, n).proportion_ci(method="wilson")
-    assert wilson_interval(hits / n, n) == pytest.approx(tuple(expected), abs=1e-12)
+    assert wilson_interval(100 * hits / n, n) == pytest.approx(
+        [100 * end for end in expected], abs=1e-9
+    )
 
 
 def test_untargeted_rates_and_the_black_box_mean():

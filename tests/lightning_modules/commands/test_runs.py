@@ -42,6 +42,8 @@ def test_a_shared_parent_does_not_undo_an_earlier_preset(capsys):
     [
         (["--config", "mumodog.yaml"], "Did you mean 'mumodig.yaml'"),
         (["--model.epsilon", "0.0627"], "8-bit levels"),
+        (["--model.epsilon", "abc"], "model.epsilon: Expected a <class 'float'>"),
+        (["--data.rot", "x"], "--data.rot"),
         (["--model.attack", "fgsm"], "Unknown attack"),
         (["--model.attack", "mumodig", "--model.attack.steps", "0"], "steps must be"),
         (["--model.victims", "[resnet19]"], "Unknown model 'resnet19'"),
@@ -52,6 +54,7 @@ def test_a_shared_parent_does_not_undo_an_earlier_preset(capsys):
         (["--data.limit", "0"], "limit"),
         (["--data.root", "null"], "has class 243"),
         (["--trainer.precision", "bf16-true"], "precision"),
+        (["--trainer.precision", "16-true"], "precision"),
         (["--trainer.precision", "64-true"], "precision"),
         (["--ckpt_path", "last.ckpt"], "no weights"),
     ],
@@ -68,7 +71,10 @@ def test_models_with_other_classes_are_refused(flags, imagenet_model_name):
 def test_a_used_run_folder_is_left_alone(flags):
     run("test", *flags, "--model.attack.steps", "1", "--output", "out")
     before = report("out")
-    assert "not an empty folder" in refusal("test", *flags, "--output", "out")
+    assert "differs in: model settings" in refusal("test", *flags, "--output", "out")
+    Path("mine").mkdir()
+    Path("mine/notes.txt").touch()
+    assert "not an empty folder" in refusal("test", *flags, "--output", "mine")
     assert report("out") == before
 
 

@@ -4,8 +4,10 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from spillover import Classifier
 from spillover.budget import to_levels
 from spillover.flow import Training
+from tests.probes import SmallNetwork
 from tests.stand_ins import numbered_draws, random_images
 
 
@@ -102,3 +104,13 @@ def test_masked_squares_show_the_clean_image_and_move_every_step(make_flow, surr
     clean = [F.avg_pool2d((x == images).all(1).float(), 32) == 1 for x in shown]
     assert [int(squares.sum()) for squares in clean] == [4, 4]
     assert not clean[0].equal(clean[1])
+
+
+def test_a_batch_norm_surrogate_is_left_as_it_was(make_flow):
+    network = SmallNetwork(10).train()
+    before, surrogate = copy.deepcopy(network.state_dict()), Classifier(network)
+    torch.nn.ModuleList([flow := make_flow(steps=1), surrogate]).train()
+    train_one_batch(flow, surrogate)
+    for model in (network, surrogate.network):
+        torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)
+    assert network.training
