@@ -62,7 +62,7 @@ def require_same_run(folder: Path, signature: dict[str, str]) -> None:
         differing = [part for part in signature if earlier.get(part) != signature[part]]
         require(
             not differing,
-            f"{folder} holds a run that differs in: {first_few(differing)}. Choose another --output.",
+            f"{folder} holds a run that differs in: {first_few(differing)}. Use another --output.",
         )
 
 

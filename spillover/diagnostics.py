@@ -17,7 +17,7 @@ _CHUNK = 8
 
 
 def attribution(model: Classifier, image: Tensor, label: int, points: int = 32) -> Tensor:
-    """(height, width): each pixel's share of the class's logit, by integrated gradients from black."""
+    """(height, width): each pixel's share of the class's logit, by integrated gradients."""
     objective = _objective(model, logit, image, label)
     estimator = IntegratedGradients(Identity(), Black(), 0, 1, points, 0.5, weighted=False)
     return -estimator(image[None], objective, objective.draws)[0].sum(0)
