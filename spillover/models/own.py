@@ -66,14 +66,14 @@ def load_own(spec: Mapping[str, Any]) -> Classifier:
     if state is not None:
         load_weights(network, state, str(own.weights))
 
-    declared = Classifier.wrap(network)
+    declared, source = Classifier.wrap(network), own.weights or kinds[0]
     require(size or declared.size, f"The model {kinds[0]} needs its input `size`.")
     return Classifier(
         network,
         own.mean or declared.mean.flatten().tolist(),
         own.std or declared.std.flatten().tolist(),
         size or declared.size,
-        own.weights or kinds[0],
+        f"{own.name} ({source})" if own.name else source,
     )
 
 
