@@ -7,8 +7,12 @@ from torch import Tensor
 from spillover.errors import require
 
 
-def pad_for_window(images: Tensor, size: int, padding: str) -> Tensor:
+def require_window(size: int) -> None:
     require(size > 0 and size % 2, f"A filter's size must be odd and positive, not {size}.")
+
+
+def pad_for_window(images: Tensor, size: int, padding: str) -> Tensor:
+    require_window(size)
     return F.pad(images, [size // 2] * 4, padding)
 
 

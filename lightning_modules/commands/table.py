@@ -63,20 +63,20 @@ class Grid:
             self._check_row(row, next(self._target_sets(row)))
 
     def _check_row(self, row: Row, targets: Flags) -> None:
-        scoring = SpilloverCLI(words("test", self._flags(row, "test", targets)))
+        def parsed(stage: str, **more: str) -> SpilloverCLI:
+            return SpilloverCLI(words(stage, self._flags(row, stage, targets) | more))
+
         if row.method.config is None:
-            scoring.prepare()
-            return
-        scoring.datamodule.setup("test")
-        if given := self._given_weights(row):
-            SpilloverCLI(
-                words("test", self._flags(row, "test", targets) | {"ckpt_path": given})
-            ).prepare()
-        elif row.method.start:
-            SpilloverCLI(words("fit", self._flags(row, "fit", targets))).datamodule.setup("fit")
-            self._check_row(self._parent(row), {})
+            parsed("test").prepare()
+        elif given := self._given_weights(row):
+            parsed("test", ckpt_path=given).prepare()
         else:
-            SpilloverCLI(words("fit", self._flags(row, "fit", targets))).prepare()
+            parsed("test").datamodule.setup("test")
+            if row.method.start:
+                parsed("fit").datamodule.setup("fit")
+                self._check_row(self._parent(row), {})
+            else:
+                parsed("fit").prepare()
 
     def line(self, row: Row) -> Line:
         print(f"\n{row.surrogate}: {row.name}")

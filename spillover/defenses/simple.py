@@ -6,7 +6,7 @@ from torchvision.transforms.v2.functional import jpeg
 
 from spillover.budget import from_levels, to_levels
 from spillover.errors import require
-from spillover.filters import gaussian_blur, pad_for_window
+from spillover.filters import gaussian_blur, pad_for_window, require_window
 
 
 class JPEG(nn.Module):
@@ -34,7 +34,7 @@ class _Window(nn.Module):
 
     def __init__(self, size: int = 3) -> None:
         super().__init__()
-        require(size > 0 and size % 2, f"A filter's size must be odd and positive, not {size}.")
+        require_window(size)
         self.size = size
 
 
