@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -34,11 +35,17 @@ class ImageWriter(Callback):
         pl_module.writers.append(partial(self._write, pl_module))
 
     def _write(self, module: Any, batch: Batch, goal: int, examples: Any) -> None:
-        for row in module.owns(batch.image).nonzero().flatten().tolist():
-            image = int(batch.image[row])
-            write_png(self.folder / "images" / self.files[image][goal], examples.adversarial[row])
-            if batch.resized[row] and goal == 0:
-                write_png(self.folder / "clean" / f"{self.stems[image]}.png", batch.clean[row])
+        own = module.owns(batch.image)
+        columns = (batch.image, batch.resized, batch.clean, examples.adversarial)
+        files = {}
+        for image, resized, clean, adversarial in zip(
+            *(c[own].cpu() for c in columns), strict=True
+        ):
+            files[self.folder / "images" / self.files[image][goal]] = adversarial
+            if resized and goal == 0:
+                files[self.folder / "clean" / f"{self.stems[image]}.png"] = clean
+        with ThreadPoolExecutor() as pool:  # One thread encodes more slowly than a GPU attacks.
+            list(pool.map(write_png, files, files.values()))
 
     def on_predict_batch_end(
         self, trainer: Trainer, pl_module: Any, outputs: Any, *_: Any, **__: Any

@@ -32,7 +32,8 @@ class ImageDataModule(LightningDataModule):
             By default, a sample of 20 photos.
         adversarial: A folder of adversarial versions of those images, to score as they are.
         limit: Use only this many images.
-        batch_size: Images in a batch, in each process.
+        batch_size: Images in a batch, in each process. By default 8, or for an iterative attack
+            on a GPU, 128 at 224 px.
         size: The working resolution. By default the surrogate's, or the adversarial files'.
         val_limit: The most images that validate a training run; 0 for no validation.
         num_workers: Processes that decode images; by default one for every four cores, up to 8.
@@ -47,20 +48,21 @@ class ImageDataModule(LightningDataModule):
         root: str | None = None,
         adversarial: str | None = None,
         limit: int | None = None,
-        batch_size: int = 8,
+        batch_size: int | None = None,
         size: int | None = None,
         val_limit: int = 32,
         num_workers: int | None = None,
     ) -> None:
         super().__init__()
         require(limit is None or limit >= 1, f"limit must be 1 or more, not {limit}.")
-        require(batch_size >= 1, f"batch_size must be 1 or more, not {batch_size}.")
+        require(batch_size is None or batch_size >= 1, f"batch_size {batch_size} is below 1.")
         require(size is None or 8 <= size <= _MAX_SIZE, f"size must be from 8 to {_MAX_SIZE}.")
         require(val_limit >= 0 and (num_workers or 0) >= 0, "val_limit or num_workers is negative.")
         self.root = None if root is None else Path(root).expanduser()
         self.adversarial = None if adversarial is None else Path(adversarial).expanduser()
         self.limit = limit
-        self.batch_size = batch_size
+        self.given_batch_size = batch_size
+        self.batch_size = batch_size or 8
         self.size: Size | None = None if size is None else (size, size)
         self.val_limit = val_limit
         self.num_workers = (

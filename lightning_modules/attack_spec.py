@@ -13,7 +13,7 @@ from spillover.errors import InputError, explain_failure, require
 from spillover.models import Classifier
 
 # Set by the run rather than by the specification.
-_RUN_SETTINGS = {"model", "epsilon", "seed", "bf16"}
+_RUN_SETTINGS = {"model", "epsilon", "seed", "bf16", "compile"}
 
 
 class AttackSpec:
@@ -31,9 +31,9 @@ class AttackSpec:
         except ArgumentError as error:
             raise InputError(f"In the attack {self.name!r}: {error}") from error
 
-    def build(self, surrogate: Classifier, epsilon: int, seed: int, bf16: bool) -> Attack:
+    def build(self, surrogate: Classifier, **run_settings: Any) -> Attack:
         arguments = self.parser.instantiate(self.arguments).as_dict()
-        return self.method(surrogate, epsilon=epsilon, seed=seed, bf16=bf16, **arguments)
+        return self.method(surrogate, **run_settings, **arguments)
 
     def describe(self) -> dict[str, Any]:
         """The full specification, defaults included."""

@@ -23,7 +23,7 @@ from spillover.models.classes import class_names, find_classes
 from spillover.models.classifier import require_same_classes
 from spillover.models.fingerprint import Identity
 from spillover.models.loading import label
-from spillover.precision import autocast
+from spillover.precision import strict_float32
 
 PRECISIONS = ("32-true", "bf16-mixed")
 
@@ -94,6 +94,13 @@ class BenchmarkModule(LightningModule, ABC):
     def generate(self, clean: Tensor, labels: Tensor, targets: Tensor) -> Iterator[Tensor]:
         """Float images, which may exceed the budget, for each column of `targets` in turn."""
 
+    def default_batch_size(self) -> int:
+        return self.data.batch_size
+
+    @property
+    def bf16(self) -> bool:
+        return self.trainer.precision == "bf16-mixed"
+
     @property
     def data(self) -> ImageDataModule:
         return self.trainer.datamodule  # type: ignore[attr-defined]
@@ -109,6 +116,7 @@ class BenchmarkModule(LightningModule, ABC):
         if self.data.size is None:
             assert self.surrogate.size is not None
             self.data.size = (self.surrogate.size[0], self.surrogate.size[1])
+        self.data.batch_size = self.data.given_batch_size or self.default_batch_size()
         files = self.data.files
         self.origin = files.origin if files and files.origin else self.prepare(stage)
         if files:
@@ -260,7 +268,7 @@ class BenchmarkModule(LightningModule, ABC):
     def _classify(self, levels: Tensor) -> Tensor:
         """(batch, victim rows). Each defence runs once for all the victims."""
         images = from_levels(levels)
-        with autocast(self.device, bf16=False):
+        with strict_float32(self.device):
             versions = [images, *(defense(images) for defense in self.defenses)]
         victims: list[Any] = [*self.victims]
         return torch.stack([v.predict(version) for version in versions for v in victims], 1)

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from datamodules import TrainingBatch
+from datamodules import Batch, TrainingBatch
 from datamodules.module import run_seed
 from lightning_modules.benchmark import Spec
 from lightning_modules.trained import PAPER_TARGETS, Targets, TrainedModule
@@ -34,6 +34,7 @@ class DualFlowModule(TrainedModule):
         rank: The LoRA rank.
         resolution: The side at which Stable Diffusion's autoencoder sees images.
         text_encoder: The open_clip model for a DDPM backbone.
+        autoencoder: One to use instead of Stable Diffusion's, such as madebyollin/taesd.
         variant: How the reverse flow is trained.
         constraint: Clip the estimate, or pull the state towards the forward trajectory.
         l2_weight: The weight of that pull.
@@ -45,10 +46,11 @@ class DualFlowModule(TrainedModule):
         weights: A checkpoint or adapter to fine-tune or score.
         sampler: The reverse flow's solver outside training.
         inputs: Also score the perturbation alone, or the unclipped sample.
+        compile: Train through torch.compile and CUDA graphs, which takes minutes to start.
     """
 
     fixed_for_fine_tuning = ("rank", "text_encoder")
-    fixed_for_sampling = ("tau", "variant", "resolution")
+    fixed_for_sampling = ("tau", "variant", "resolution", "autoencoder")
     free_for_sampling = ("steps", "epsilon")
 
     def __init__(
@@ -75,8 +77,12 @@ class DualFlowModule(TrainedModule):
         weights: str | None = None,
         sampler: Sampler = "ddim",
         inputs: Sequence[Input] = (),
+        autoencoder: str | None = None,
+        compile: bool = False,
     ) -> None:
-        recipe = Recipe({}, backbone, rank, tau, steps, variant, epsilon, resolution, text_encoder)
+        recipe = Recipe(
+            {}, backbone, rank, tau, steps, variant, epsilon, resolution, text_encoder, autoencoder
+        )
         super().__init__(recipe, surrogate, victims, defenses, targets, inputs, weights, mask_share)
         require(
             learning_rate > 0 and max_gradient_norm > 0 and weight_decay >= 0,
@@ -88,6 +94,7 @@ class DualFlowModule(TrainedModule):
         self.max_gradient_norm = max_gradient_norm
         self.gradient_checkpointing = gradient_checkpointing
         self.sampler = sampler
+        self.compiled = compile
 
     @property
     def trainable(self) -> Trainable:
@@ -102,12 +109,29 @@ class DualFlowModule(TrainedModule):
 
     def build(self, stage: str, start: TrainedWeights | None) -> None:
         self.flow = DualFlow(self.recipe)
+        if self.bf16:
+            self.flow.backbone.store_in_bf16()
         if stage == "fit" and self.gradient_checkpointing:
             self.flow.backbone.enable_gradient_checkpointing()
 
+    def on_fit_start(self) -> None:
+        # At the paper's batch size, a GPU finishes each layer before the host can launch the next.
+        for network in [*self.flow.backbone.compiled_parts(), self.surrogate] * self.compiled:
+            network.compile(mode="reduce-overhead", dynamic=False)
+
+    def validation_step(self, batch: Batch, batch_idx: int) -> dict[str, Any] | None:
+        """Too short to repay compiling."""
+        with torch.compiler.set_stance("force_eager"):
+            return super().validation_step(batch, batch_idx)
+
     def configure_optimizers(self) -> torch.optim.Optimizer:
         parameters = self.trainable.trained_parameters().values()
-        return torch.optim.AdamW(parameters, self.learning_rate, weight_decay=self.weight_decay)
+        return torch.optim.AdamW(
+            parameters,
+            self.learning_rate,
+            weight_decay=self.weight_decay,
+            fused=self.on_gpu or None,
+        )
 
     def training_step(self, batch: TrainingBatch) -> None:
         """One optimiser update for each timestep of the reverse flow."""

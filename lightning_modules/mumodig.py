@@ -1,5 +1,6 @@
 """Iterative attacks in Lightning's `test` and `predict` loops."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
@@ -13,6 +14,9 @@ from spillover.errors import require
 from spillover.manifest import Origin
 from spillover.models.fingerprint import Identity
 
+_LARGEST_BATCH = 128
+_GPU_BATCH_PIXELS = _LARGEST_BATCH * 224**2
+
 
 class MuMoDIGAttackModule(BenchmarkModule):
     """Attack a surrogate with MuMoDIG or another iterative method, and score victims.
@@ -25,6 +29,7 @@ class MuMoDIGAttackModule(BenchmarkModule):
         epsilon: The L∞ budget, in 8-bit levels.
         targets: Classes, by index, synset or name, that every image is pushed towards in turn;
             "all"; or "data" for each image's own target. Untargeted by default.
+        compile: Pass the surrogate through torch.compile, which pays on a GPU in long runs.
     """
 
     def __init__(
@@ -41,10 +46,18 @@ class MuMoDIGAttackModule(BenchmarkModule):
         defenses: Sequence[Spec] = (),
         epsilon: float = 16,
         targets: list[int | str] | Literal["all", "data"] | None = None,
+        compile: bool = False,
     ) -> None:
         super().__init__(surrogate, victims, defenses, epsilon, inputs=())
         self.spec = AttackSpec(attack)
         self.targets = targets
+        self.compiled = compile
+
+    def default_batch_size(self) -> int:
+        assert self.data.size
+        if self.trainer.strategy.root_device.type != "cuda":
+            return super().default_batch_size()
+        return min(max(_GPU_BATCH_PIXELS // math.prod(self.data.size), 1), _LARGEST_BATCH)
 
     def accept(self, stage: str, checkpoint: str | None) -> None:
         require(
@@ -54,8 +67,13 @@ class MuMoDIGAttackModule(BenchmarkModule):
         )
 
     def prepare(self, stage: str) -> Origin:
-        bf16 = self.trainer.precision == "bf16-mixed"
-        self.attack = self.spec.build(self.surrogate, self.budget.levels, run_seed(), bf16)
+        self.attack = self.spec.build(
+            self.surrogate,
+            epsilon=self.budget.levels,
+            seed=run_seed(),
+            bf16=self.bf16,
+            compile=self.compiled,
+        )
         return Origin(
             self.spec.describe(),
             Identity.of(self.surrogate),

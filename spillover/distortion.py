@@ -7,7 +7,7 @@ from torchmetrics.functional.image import (
 )
 
 from spillover.budget import from_levels
-from spillover.precision import autocast
+from spillover.precision import strict_float32
 
 
 def linf(levels: Tensor, clean_levels: Tensor) -> Tensor:
@@ -22,7 +22,7 @@ def psnr(levels: Tensor, clean_levels: Tensor) -> Tensor:
 
 
 def ssim(levels: Tensor, clean_levels: Tensor) -> Tensor:
-    with autocast(levels.device, bf16=False):
+    with strict_float32(levels.device):
         images, clean = from_levels(levels), from_levels(clean_levels)
         found = structural_similarity_index_measure(images, clean, data_range=1.0, reduction="none")
     assert isinstance(found, Tensor)

@@ -1,5 +1,8 @@
 """Where bfloat16 is used: inside networks only, and by default only where it is faster."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 
 
@@ -16,3 +19,15 @@ def autocast(device: torch.device, bf16: bool) -> torch.autocast:
     The cache is off because it would keep serving a weight's cast after an optimiser update.
     """
     return torch.autocast(device.type, torch.bfloat16, enabled=bf16, cache_enabled=False)
+
+
+@contextmanager
+def strict_float32(device: torch.device) -> Iterator[None]:
+    """For scoring: no bfloat16, nor the 10-bit TF32 that GPUs otherwise use in convolutions."""
+    convolutions = torch.backends.cudnn.conv  # type: ignore[attr-defined]
+    before, convolutions.fp32_precision = convolutions.fp32_precision, "ieee"
+    try:
+        with autocast(device, bf16=False):
+            yield
+    finally:
+        convolutions.fp32_precision = before

@@ -31,7 +31,7 @@ def refusal(*arguments):
 def run_in_new_process(*arguments, returncode=0):
     finished = subprocess.run(
         [sys.executable, REPOSITORY / "cli.py", *map(str, arguments)],
-        env=os.environ | {"OMP_NUM_THREADS": "1", "PYTHONPATH": str(REPOSITORY)},
+        env=os.environ | {"OMP_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(sys.path)},
         capture_output=True,
         text=True,
         timeout=300,

@@ -1,7 +1,6 @@
 """Random-weight models and made-up images, saved in the layouts of the real ones."""
 
 import json
-import string
 from itertools import product
 
 import numpy as np
@@ -11,6 +10,7 @@ from PIL import Image
 from safetensors.torch import save_file
 from timm.models._hub import save_for_hf
 
+from benchmarks import random_models
 from spillover.attacks.losses import cross_entropy
 from spillover.attacks.objective import Objective
 from spillover.draws import Draws
@@ -34,17 +34,6 @@ SMALL_STABLE_DIFFUSION = {
         "norm_num_groups": 4,
     },
     "vae": {"block_out_channels": (4, 4, 8, 8), "norm_num_groups": 2},
-}
-# The UNet's defaults are Stable Diffusion 1.5's.
-FULL_STABLE_DIFFUSION = {
-    "text": {
-        "hidden_size": 768,
-        "intermediate_size": 3072,
-        "num_hidden_layers": 12,
-        "num_attention_heads": 12,
-    },
-    "unet": {"sample_size": 64},
-    "vae": {"block_out_channels": (128, 256, 512, 512), "layers_per_block": 2},
 }
 
 
@@ -109,61 +98,16 @@ def nrp_state(blocks=23):
     return weights | {f"{name}.bias": torch.rand(shape[0]) / 100 for name, shape in shapes.items()}
 
 
-def save_stable_diffusion(folder, seed=0, version=1, sizes=SMALL_STABLE_DIFFUSION):
-    """Version 2 predicts velocity and has linear attention projections."""
-    from diffusers import (
-        AutoencoderKL,
-        PNDMScheduler,
-        StableDiffusionPipeline,
-        UNet2DConditionModel,
-    )
-    from transformers import CLIPTextConfig, CLIPTextModel, CLIPTokenizer
+def save_stable_diffusion(folder, seed=0, version=1):
+    return random_models.save_stable_diffusion(folder, SMALL_STABLE_DIFFUSION, seed, version)
 
-    torch.manual_seed(seed)
-    letters = string.ascii_lowercase + string.digits + "!"
-    tokens = [
-        *letters,
-        *(f"{letter}</w>" for letter in letters),
-        "<|startoftext|>",
-        "<|endoftext|>",
-    ]
-    tokenizer = CLIPTokenizer(
-        vocab={token: i for i, token in enumerate(tokens)},
-        merges=[],
-        model_max_length=77,
-        pad_token="<|endoftext|>" if version == 1 else "!",
-    )
-    text = CLIPTextConfig(
-        vocab_size=len(tokens),
-        bos_token_id=len(tokens) - 2,
-        eos_token_id=len(tokens) - 1,
-        **sizes["text"],
-    )
-    StableDiffusionPipeline(
-        vae=AutoencoderKL(
-            down_block_types=("DownEncoderBlock2D",) * 4,
-            up_block_types=("UpDecoderBlock2D",) * 4,
-            **sizes["vae"],
-        ),
-        text_encoder=CLIPTextModel(text),
-        tokenizer=tokenizer,
-        unet=UNet2DConditionModel(
-            cross_attention_dim=text.hidden_size,
-            use_linear_projection=version == 2,
-            **sizes["unet"],
-        ),
-        scheduler=PNDMScheduler(
-            beta_start=0.00085,
-            beta_end=0.012,
-            beta_schedule="scaled_linear",
-            skip_prk_steps=True,
-            steps_offset=1,
-            prediction_type="epsilon" if version == 1 else "v_prediction",
-        ),
-        safety_checker=None,
-        feature_extractor=None,
-        requires_safety_checker=False,
-    ).save_pretrained(folder)
+
+def save_tiny_autoencoder(folder, latent_channels=4):
+    from diffusers import AutoencoderTiny
+
+    torch.manual_seed(0)
+    widths = {"encoder_block_out_channels": (8,) * 4, "decoder_block_out_channels": (8,) * 4}
+    AutoencoderTiny(latent_channels=latent_channels, **widths).save_pretrained(folder)
     return str(folder)
 
 

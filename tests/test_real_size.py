@@ -10,10 +10,11 @@ import timm
 import torch
 from timm.models._hub import save_for_hf
 
+from benchmarks.random_models import save_stable_diffusion
 from spillover.flow import Recipe
 from spillover.trained import TrainedWeights
 from tests.commands import REPOSITORY, report
-from tests.stand_ins import FULL_STABLE_DIFFUSION, random_images, save_image, save_stable_diffusion
+from tests.stand_ins import random_images, save_image
 
 
 def measured(*arguments):
@@ -34,7 +35,7 @@ def test_one_batch_at_stable_diffusion_size(tmp_path):
     for i, image in enumerate(random_images(count, side=224)):
         save_image(tmp_path / "images" / f"{i}.png", image)
     save_for_hf(timm.create_model("resnet152.tv_in1k"), "resnet152", safe_serialization=True)
-    save_stable_diffusion("sd", sizes=FULL_STABLE_DIFFUSION)
+    save_stable_diffusion("sd")
     settings = [
         *("--config", "dualflow.yaml", "--model.backbone", "sd", "--data.root", "images"),
         *("--model.surrogate", "local-dir:resnet152", "--model.victims", "[local-dir:resnet152]"),

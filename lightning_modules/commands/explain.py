@@ -46,9 +46,8 @@ def explain(arguments: Sequence[str]) -> None:
 
     versions = {"clean": clean}
     for spec in specs:
-        versions[spec.name] = spec.build(surrogate, budget.levels, 0, False)(
-            clean, torch.tensor(labels)
-        )
+        attack = spec.build(surrogate, epsilon=budget.levels, bf16=False)
+        versions[spec.name] = attack(clean, torch.tensor(labels))
     rows = [
         [_attribution_panel(victim, name, images[i], label) for name, images in versions.items()]
         for i, label in enumerate(labels)

@@ -11,7 +11,12 @@ from lightning_modules.benchmark import BenchmarkModule
 from spillover.models.fingerprint import Identity
 
 # Names of models, whose weights count instead, and settings that change no image or weight.
-_INCIDENTAL = ("surrogate", "victims", "defenses", "inputs", "gradient_checkpointing", "weights")
+_INCIDENTAL = (
+    *("surrogate", "victims", "defenses", "weights"),
+    *("inputs", "gradient_checkpointing", "compile"),
+)
+# These count only when set, so that a stored run whose settings lack them is still recognised.
+_OPTIONAL = ("autoencoder",)
 _TRAINING_LENGTH = ("max_steps", "max_epochs", "max_time", "limit_train_batches")
 
 
@@ -24,7 +29,8 @@ def generation_parts(
 ) -> dict[str, str]:
     """What decides the images, or in `fit` the weights, besides the surrogate. Loads no model."""
     given = settings["model"]["init_args"]
-    model = {name: value for name, value in given.items() if name not in _INCIDENTAL}
+    ignored = [*_INCIDENTAL, *(name for name in _OPTIONAL if given.get(name) is None)]
+    model = {name: value for name, value in given.items() if name not in ignored}
     if spec := getattr(module, "spec", None):
         model["attack"] = spec.describe()
     listing = data.list_for(stage)

@@ -61,8 +61,8 @@ class LowerBoundQuantization(Baseline):
         if self.regions == 1:
             return torch.zeros_like(images)
         low, high = images.amin((2, 3), keepdim=True), images.amax((2, 3), keepdim=True)
-        baseline = low.expand_as(images)
-        for _ in range(self.regions - 1):
-            cut = low + (high - low) * draws.uniform(images.shape[1], 1, 1)
-            baseline = torch.maximum(baseline, torch.where(images >= cut, cut, low))
+        shares = [draws.uniform(images.shape[1], 1, 1) for _ in range(self.regions - 1)]
+        baseline = low
+        for cut in low + (high - low) * torch.stack(shares).sort(0).values:
+            baseline = torch.where(images >= cut, cut, baseline)
         return baseline

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from spillover.attacks.chunks import CPU_CHUNK, default_chunk_size
 from spillover.attacks.estimators import Estimator, Smoothed
 from spillover.attacks.losses import LOSSES, Loss, LossName
 from spillover.attacks.objective import Objective
@@ -15,9 +16,6 @@ from spillover.draws import Draws
 from spillover.errors import look_up, require
 from spillover.models import Classifier
 from spillover.precision import autocast, has_native_bf16
-
-# Rows in the surrogate at once: what stays in a CPU's cache, and what fills a GPU.
-_CPU_CHUNK, _GPU_CHUNK = 8, 64
 
 
 class Attack:
@@ -38,6 +36,7 @@ class Attack:
         seed: With an image's pixels, this decides all of its random draws.
         chunk_size: The most views in the surrogate at once, which bounds memory.
         bf16: Whether the surrogate runs in bfloat16; by default, where the hardware has it.
+        compile: Pass the surrogate through `torch.compile`, which pays on a GPU in long runs.
     """
 
     @torch.inference_mode(False)
@@ -57,6 +56,7 @@ class Attack:
         seed: int = 0,
         chunk_size: int | None = None,
         bf16: bool | None = None,
+        compile: bool = False,
     ) -> None:
         require(steps >= 1, f"steps must be 1 or more, not {steps}.")
         require(step_size is None or step_size > 0, f"step_size must be above 0, not {step_size}.")
@@ -79,6 +79,9 @@ class Attack:
         self.seed = seed
         self.chunk_size = chunk_size
         self.bf16 = bf16
+        self._chunk_sizes: dict[tuple[torch.Size, torch.device], int] = {}
+        if compile:
+            self.surrogate.compile(dynamic=False)
 
     @torch.inference_mode(False)
     def __call__(
@@ -97,7 +100,7 @@ class Attack:
         self.surrogate.to(device)
         classes = self._classes(clean, labels if targets is None else targets)
         bf16 = has_native_bf16(device) if self.bf16 is None else self.bf16
-        chunk_size = self.chunk_size or (_CPU_CHUNK if device.type == "cpu" else _GPU_CHUNK)
+        chunk_size = self.chunk_size or self._default_chunk_size(clean.shape[1:], device, bf16)
         group = max(1, chunk_size // self.estimator.terms)
 
         adversarial = torch.empty_like(clean)
@@ -133,9 +136,15 @@ class Attack:
         # sign() turns NaN into 0, which would pass off a broken surrogate as a weak attack.
         return x.where(momentum.isfinite(), torch.nan)
 
+    def _default_chunk_size(self, shape: torch.Size, device: torch.device, bf16: bool) -> int:
+        if (shape, device) not in self._chunk_sizes:
+            size = default_chunk_size(self.surrogate, shape, device, bf16)
+            self._chunk_sizes[shape, device] = size
+        return self._chunk_sizes[shape, device]
+
     def _classes(self, clean: Tensor, classes: Tensor | None) -> Tensor:
         if classes is None:
-            return torch.cat([self.surrogate.predict(part) for part in clean.split(_CPU_CHUNK)])
+            return torch.cat([self.surrogate.predict(part) for part in clean.split(CPU_CHUNK)])
         classes = torch.as_tensor(classes, device=clean.device)
         require(
             classes.shape == (len(clean),) and not classes.is_floating_point(),

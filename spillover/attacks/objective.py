@@ -45,8 +45,8 @@ class Objective:
             outputs.append(output)
             return output.clone()  # The next layer may work in place.
 
-        with module.register_forward_hook(keep):
-            logits = self.logits(inputs)
+        with module.register_forward_hook(keep), autocast(inputs.device, self.bf16):
+            logits = self.surrogate.forward(inputs)  # A compiled call would not see the hook.
         require(len(outputs) == 1, f"The layer {layer!r} runs {len(outputs)} times, not once.")
         return outputs[0], logits
 

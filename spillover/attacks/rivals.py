@@ -124,7 +124,7 @@ class BSR(Attack):
         degrees: float = 11.46,
         **loop: Any,
     ) -> None:
-        view = views.Blocks(views.Rotate(degrees, "normal"), splits, shuffle=True)
+        view = views.BlockShuffle(views.Rotate(degrees, "normal"), splits)
         super().__init__(model, Views(view, copies), **loop)
 
 

@@ -6,17 +6,15 @@ algorithms are exactly DDIM's.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, ClassVar
 
 import torch
-from peft import LoraConfig, inject_adapter_in_model
-from peft.tuners.lora import LoraLayer
 from torch import Tensor, nn
 
 from spillover.errors import require
+from spillover.flow.adapter import Adapter
 from spillover.models.fingerprint import fingerprint
+from spillover.models.norms import keep_precision_in_norms
 
 
 class Backbone(nn.Module, ABC):
@@ -41,11 +39,8 @@ class Backbone(nn.Module, ABC):
         self.text = nn.Parameter(text, requires_grad=False)
         self.fingerprint = fingerprint(unet)
         self.unet = unet.requires_grad_(False)
-        # alpha = rank is the scale that diffusers assumes when it loads an adapter.
-        lora = LoraConfig(
-            r=rank, lora_alpha=rank, init_lora_weights="gaussian", target_modules=self.lora_modules
-        )
-        inject_adapter_in_model(lora, self.unet)
+        self.adapter = Adapter(unet, self.lora_modules, rank)
+        self.unet.to(memory_format=torch.channels_last)
 
     @abstractmethod
     def encode(self, images: Tensor) -> Tensor:
@@ -61,6 +56,22 @@ class Backbone(nn.Module, ABC):
 
     def enable_gradient_checkpointing(self) -> None:
         self.unet.enable_gradient_checkpointing()
+
+    def store_in_bf16(self) -> None:
+        """Round the frozen weights once, as autocast would at every call.
+
+        Those under the adapter stay whole, or merging would round its small changes away.
+        """
+        keep_precision_in_norms(self)
+        adapted = {part for layer in self.adapter.layers.values() for part in layer.modules()}
+        for module in self.modules():
+            trained = any(parameter.requires_grad for parameter in module.parameters(recurse=False))
+            if type(module) in (nn.Linear, nn.Conv2d) and not trained and module not in adapted:
+                module.bfloat16()
+
+    def compiled_parts(self) -> list[nn.Module]:
+        """The networks that run at every update."""
+        return [self.unet]
 
     def grid(self, tau: float, steps: int) -> list[int]:
         """The N + 1 evenly spaced times from 0 to τ, which both directions share."""
@@ -87,19 +98,6 @@ class Backbone(nn.Module, ABC):
         time = torch.as_tensor(t if towards is None else towards).to(x.device, non_blocking=True)
         output = self.denoise(alpha * x, time - 1, text).float()
         return output if self.prediction_type == "epsilon" else alpha * (output + sigma * alpha * x)
-
-    @contextmanager
-    def pretrained(self) -> Iterator[None]:
-        """The weights φ, without the adapter and without gradients."""
-        layers = [module for module in self.unet.modules() if isinstance(module, LoraLayer)]
-        try:
-            for layer in layers:
-                layer.enable_adapters(False)
-            with torch.no_grad():
-                yield
-        finally:
-            for layer in layers:
-                layer.enable_adapters(True)
 
     def trained_parameters(self) -> dict[str, nn.Parameter]:
         """θ, under the names that diffusers gives LoRA weights."""

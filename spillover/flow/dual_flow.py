@@ -47,8 +47,8 @@ class DualFlow(nn.Module):
 
     def forward_flow(self, x: Tensor, grid: Sequence[int]) -> list[Tensor]:
         """Eq. 1: the frozen, unconditional ODE's state at every time from 0 to τ."""
-        trajectory, sigma = [x], self.backbone.sigma
-        with self.backbone.pretrained():
+        trajectory, sigma, adapter = [x], self.backbone.sigma, self.backbone.adapter
+        with torch.no_grad(), adapter.replaced_by(adapter.absent()):
             for t, later in pairwise(grid):
                 x = x + self.backbone.velocity(x, t, None, later) * (sigma(later) - sigma(t))
                 trajectory.append(x)
@@ -93,11 +93,13 @@ class DualFlow(nn.Module):
             start = self.forward_flow(start, grid)[-1]
         else:
             start = self.add_noise(start, grid[-1], draws)
+        merged = self.backbone.adapter.merged()
         for condition in conditions:
             x = start
-            for t, earlier in pairwise(reversed(grid)):
-                noise = draws.fork(t) if sampler == "ddpm" else None
-                x, _ = self.reverse_step(x, t, earlier, condition, noise)
+            with self.backbone.adapter.replaced_by(merged):
+                for t, earlier in pairwise(reversed(grid)):
+                    noise = draws.fork(t) if sampler == "ddpm" else None
+                    x, _ = self.reverse_step(x, t, earlier, condition, noise)
             yield self.backbone.decode(x, clean)
 
     def forward(

@@ -5,7 +5,6 @@ Such a model has neither an autoencoder nor a way to read text, so both are supp
 
 import math
 
-import torch
 import torch.nn.functional as F
 from diffusers import DDPMPipeline
 from torch import Tensor, nn
@@ -26,7 +25,10 @@ class Miniature(Backbone):
     lora_modules = r"up_blocks\..*\.(conv1|conv2|to_q|to_k|to_v|to_out\.0)"
 
     def __init__(self, recipe: Recipe) -> None:
-        require(recipe.resolution is None, "A DDPM has no autoencoder; leave resolution unset.")
+        require(
+            recipe.resolution is None and recipe.autoencoder is None,
+            "A DDPM has no autoencoder; leave resolution and autoencoder unset.",
+        )
         require(recipe.text_encoder, "A DDPM needs a text_encoder, as in dualflow-cpu.yaml.")
         pipeline = DDPMPipeline.from_pretrained(recipe.backbone)
         prompts = ["", *class_prompts(recipe.targets.values())]
@@ -35,7 +37,6 @@ class Miniature(Backbone):
         # large common part, through which targets would disturb each other.
         text = F.normalize(embeddings - embeddings[0])[:, None]
         super().__init__(pipeline.unet, pipeline.scheduler, text, recipe.rank)
-        self.unet.to(memory_format=torch.channels_last)
         self.side = self.unet.config.sample_size
         self.hint = nn.Linear(text.shape[-1], 3 * self.side**2, bias=False)
         nn.init.zeros_(self.hint.weight)

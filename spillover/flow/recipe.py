@@ -25,6 +25,7 @@ class Recipe:
         epsilon: The L∞ budget, in 8-bit levels.
         resolution: The side at which Stable Diffusion's autoencoder sees images.
         text_encoder: The open_clip model for a backbone that has no text encoder of its own.
+        autoencoder: One to use instead of Stable Diffusion's, by hub name or folder.
     """
 
     kind: ClassVar[str] = "dual-flow"
@@ -39,6 +40,7 @@ class Recipe:
     epsilon: float = 16
     resolution: int | None = None
     text_encoder: str | None = None
+    autoencoder: str | None = None
 
     def __post_init__(self) -> None:
         Budget(self.epsilon)

@@ -1,11 +1,13 @@
 """Stable Diffusion 1.x and 2.x, the paper's backbone."""
 
+from typing import Any
+
 import torch
-from diffusers import AutoencoderKL, DDIMScheduler, UNet2DConditionModel
-from torch import Tensor
+from diffusers import AutoencoderKL, AutoencoderTiny, DDIMScheduler, UNet2DConditionModel
+from torch import Tensor, nn
 from transformers import CLIPTextModel, CLIPTokenizer
 
-from spillover.errors import require
+from spillover.errors import explain_failure, require
 from spillover.flow.backbone import Backbone
 from spillover.flow.recipe import Recipe
 from spillover.models.classifier import resize
@@ -26,15 +28,20 @@ class StableDiffusion(Backbone):
             _embed(recipe.backbone, ["", *class_prompts(recipe.targets.values())]),
             recipe.rank,
         )
-        self.vae = AutoencoderKL.from_pretrained(recipe.backbone, subfolder="vae")
-        self.vae.requires_grad_(False)
+        self.vae = _load_autoencoder(recipe).requires_grad_(False)
+        require(
+            self.vae.config.latent_channels == self.unet.config.in_channels,
+            f"The autoencoder's latents have {self.vae.config.latent_channels} channels, "
+            f"and the UNet takes {self.unet.config.in_channels}.",
+        )
         self.resolution = recipe.resolution
 
     def encode(self, images: Tensor) -> Tensor:
         # The autoencoder needs sides that are multiples of 8, which 299 is not.
         size = [self.resolution or side + -side % 8 for side in images.shape[-2:]]
-        posterior = self.vae.encode(2 * resize(images, size) - 1).latent_dist
-        return posterior.mode().float() * self.vae.config.scaling_factor
+        (encoded,) = self.vae.encode(2 * resize(images, size) - 1, return_dict=False)
+        latents = encoded if isinstance(encoded, Tensor) else encoded.mode()
+        return latents.float() * self.vae.config.scaling_factor
 
     def decode(self, latents: Tensor, clean: Tensor) -> Tensor:
         images = self.vae.decode(latents / self.vae.config.scaling_factor).sample.float()
@@ -46,6 +53,19 @@ class StableDiffusion(Backbone):
     def enable_gradient_checkpointing(self) -> None:
         super().enable_gradient_checkpointing()
         self.vae.enable_gradient_checkpointing()
+
+    def compiled_parts(self) -> list[nn.Module]:
+        return [self.unet, self.vae.decoder]
+
+
+def _load_autoencoder(recipe: Recipe) -> Any:
+    if recipe.autoencoder is None:
+        return AutoencoderKL.from_pretrained(recipe.backbone, subfolder="vae")
+    with explain_failure(f"Cannot load the autoencoder {recipe.autoencoder!r}"):
+        kind = AutoencoderKL.load_config(recipe.autoencoder)["_class_name"]
+        kinds = {"AutoencoderKL": AutoencoderKL, "AutoencoderTiny": AutoencoderTiny}
+        require(kind in kinds, f"{recipe.autoencoder!r} is a {kind}, not an {' or '.join(kinds)}.")
+        return kinds[kind].from_pretrained(recipe.autoencoder)
 
 
 @torch.no_grad()

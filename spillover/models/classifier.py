@@ -10,7 +10,9 @@ from torch import Tensor, nn
 
 from spillover.errors import explain_failure, require
 from spillover.models.folding import fold_batch_norm
-from spillover.precision import autocast
+from spillover.models.norms import keep_precision_in_norms
+from spillover.models.stem import pack_stems
+from spillover.precision import strict_float32
 
 
 def resize(images: Tensor, size: Sequence[int]) -> Tensor:
@@ -75,8 +77,8 @@ class Classifier(nn.Module):
     @torch.no_grad()
     def predict(self, images: Tensor) -> Tensor:
         """Class indices, always from float32 arithmetic, so that scores ignore run precision."""
-        with autocast(images.device, bf16=False):
-            logits = self(images)
+        with strict_float32(images.device):
+            logits = self.forward(images)
         require(logits.isfinite().all(), f"{self.name} returned NaN or infinite logits.")
         return logits.argmax(1)
 
@@ -85,7 +87,7 @@ class Classifier(nn.Module):
         """Found by trying one image: of `size`, if the classifier has no size of its own."""
         if self._class_count is None:
             with explain_failure(f"{self.name} cannot classify an RGB image"):
-                logits = self(self.mean.new_zeros(1, 3, *(self.size or size or ())))
+                logits = self.forward(self.mean.new_zeros(1, 3, *(self.size or size or ())))
                 _, self._class_count = logits.shape
         return self._class_count
 
@@ -108,6 +110,8 @@ class Classifier(nn.Module):
         for module in tuned.modules():
             if isinstance(module, nn.Conv2d):
                 module.to(memory_format=torch.channels_last)
+        pack_stems(tuned)
+        keep_precision_in_norms(tuned)
         return tuned.requires_grad_(False).eval()
 
 

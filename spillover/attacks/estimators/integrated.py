@@ -65,7 +65,7 @@ class IntegratedGradients(Mean):
         baseline = self.baseline(view.detach(), draws.fork(q))
         along = draws.to_device((k + self.position) / self.points).view(-1, 1, 1, 1)
         path = view.detach() - baseline
-        point = baseline + along * (view - baseline) if self.weighted else view - (1 - along) * path
+        point = baseline.lerp(view, along) if self.weighted else view - (1 - along) * path
         # As in the authors' release, the gradient flows back through the view to x, while the
         # path that multiplies it stays in the view's frame.
         return objective.gradient(point, x) * path

@@ -1,16 +1,35 @@
 """Views: random, differentiable transformations T, drawn anew for every image."""
 
 from spillover.attacks.views.base import Chain, Identity, OneOf, Sometimes, View, apply_chosen
-from spillover.attacks.views.blocks import Blocks
-from spillover.attacks.views.geometry import Affine, Crop, Flip, ResizePad, Rotate, Shift, Shrink
-from spillover.attacks.views.values import Blur, ChannelDropout, LowPass, Noise, Scale, Spectrum
+from spillover.attacks.views.blocks import Blocks, BlockShuffle
+from spillover.attacks.views.geometry import (
+    Affine,
+    Crop,
+    Flip,
+    ResizePad,
+    Rotate,
+    Shift,
+    Shrink,
+    Warp,
+)
+from spillover.attacks.views.values import (
+    Blur,
+    ChannelDropout,
+    Colour,
+    LowPass,
+    Noise,
+    Scale,
+    Spectrum,
+)
 
 __all__ = [
     "Affine",
+    "BlockShuffle",
     "Blocks",
     "Blur",
     "Chain",
     "ChannelDropout",
+    "Colour",
     "Crop",
     "Flip",
     "Identity",
@@ -25,5 +44,6 @@ __all__ = [
     "Sometimes",
     "Spectrum",
     "View",
+    "Warp",
     "apply_chosen",
 ]

@@ -3,9 +3,9 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor
 
+from spillover.attacks.views.rows import Deal, Gather
 from spillover.draws import Draws
 from spillover.errors import require
 
@@ -65,11 +65,7 @@ def apply_chosen(views: list[View], chosen: Tensor, images: Tensor, draws: Draws
     if (chosen == chosen[0]).all():
         return views[int(chosen[0])](images, draws[:])
     order = chosen.argsort(stable=True)
-    counts = chosen.bincount(minlength=len(views)).tolist()
-    groups = images.index_select(0, draws.to_device(order)).split(counts)
-    transformed = [
-        view(group, draws[rows])
-        for view, group, rows in zip(views, groups, order.split(counts), strict=True)
-        if len(rows)
-    ]
-    return torch.cat(transformed).index_select(0, draws.to_device(order.argsort()))
+    used, counts = (found.tolist() for found in chosen.unique(return_counts=True))
+    places = draws.to_device(order).split(counts)
+    groups = zip(used, Deal.apply(places, images), order.split(counts), strict=True)
+    return Gather.apply(places, *(views[i](group, draws[rows]) for i, group, rows in groups))

@@ -33,10 +33,11 @@ class Shift(View):
     def __call__(self, images: Tensor, draws: Draws) -> Tensor:
         dim = _DIMS[self.axis]
         side = images.shape[dim]
-        source = (torch.arange(side) - draws.choice(side)[:, None]) % side
+        offset = draws.to_device(draws.choice(side))
+        source = (torch.arange(side, device=images.device) - offset[:, None]) % side
         shape = [len(images), 1, 1, 1]
         shape[dim] = side
-        return images.gather(dim, draws.to_device(source).view(shape).expand_as(images))
+        return images.gather(dim, source.view(shape).expand_as(images))
 
 
 @dataclass
@@ -51,16 +52,20 @@ class Rotate(View):
     degrees: float = 45.0
     distribution: Literal["uniform", "normal", "fixed"] = "uniform"
 
-    def __call__(self, images: Tensor, draws: Draws) -> Tensor:
-        height, width = images.shape[-2:]
-        share = 2 * draws.uniform(1, 1) - 1
+    def angles(self, draws: Draws, *shape: int) -> Tensor:
+        """In radians, of shape (rows, *shape)."""
+        share = 2 * draws.uniform(*shape) - 1
         if self.distribution == "normal":
             share = math.sqrt(2) * torch.erfinv(share * math.erf(math.sqrt(2)))
         elif self.distribution == "fixed":
             share = torch.ones_like(share)
-        angle = torch.deg2rad(share * self.degrees)
-        y = (_pixel_centres(height, images.device) - height / 2)[:, None]
-        x = _pixel_centres(width, images.device) - width / 2
+        return torch.deg2rad(share * self.degrees)
+
+    def __call__(self, images: Tensor, draws: Draws) -> Tensor:
+        height, width = images.shape[-2:]
+        angle = self.angles(draws, 1, 1)
+        y = (pixel_centres(height, images.device) - height / 2)[:, None]
+        x = pixel_centres(width, images.device) - width / 2
         source_x = (angle.cos() * x - angle.sin() * y) * (2 / width)
         source_y = (angle.sin() * x + angle.cos() * y) * (2 / height)
         return F.grid_sample(images, torch.stack((source_x, source_y), -1), align_corners=False)
@@ -93,7 +98,7 @@ class ResizePad(View):
         enlarged = side + (growth * (canvas - side)).floor()
         offset = (place * (canvas - enlarged)).floor()
         # An output pixel blends two neighbouring canvas pixels; each of those, two of the image's.
-        on_canvas = _pixel_centres(side, growth.device) * (canvas / side) - 0.5
+        on_canvas = pixel_centres(side, growth.device) * (canvas / side) - 0.5
         weights = growth.new_zeros(len(growth), side, side)
         for pixel, share in _neighbours(on_canvas):
             inside = (pixel >= offset) & (pixel < offset + enlarged)
@@ -128,10 +133,44 @@ class Crop(View):
         height, width = images.shape[-2:]
         side = math.sqrt(self.area)
         left, top = ((2 * draws.uniform(2, 1, 1) - 1) * (1 - side)).unbind(1)
-        x = left + side * (2 * _pixel_centres(width, images.device) / width - 1)
-        y = top + side * (2 * _pixel_centres(height, images.device) / height - 1)[:, None]
+        x = left + side * (2 * pixel_centres(width, images.device) / width - 1)
+        y = top + side * (2 * pixel_centres(height, images.device) / height - 1)[:, None]
         grid = torch.stack(torch.broadcast_tensors(x, y), -1)
         return F.grid_sample(images, grid, padding_mode="border", align_corners=False)
+
+
+@dataclass
+class Warp(View):
+    """A zoom, stretch, rotation, shift and mirroring at once, with the edges reflected.
+
+    Args:
+        zoom: The least and the greatest width of the window, as a multiple of the image's.
+        stretch: The bound on the logarithm of each axis's further scaling.
+        degrees: The bound on the angle.
+        shift: The bound on the shift, as a share of the side.
+    """
+
+    zoom: tuple[float, float] = (0.7, 1.6)
+    stretch: float = 0.2
+    degrees: float = 20.0
+    shift: float = 0.1
+
+    def __post_init__(self) -> None:
+        require(min(self.zoom) > 0, f"Warp's zoom must be above 0, not {self.zoom}.")
+
+    def __call__(self, images: Tensor, draws: Draws) -> Tensor:
+        height, width = images.shape[-2:]
+        zoom, stretch, turn, mirror, right, down = (2 * draws.uniform(6, 1, 1) - 1).unbind(1)
+        low, high = self.zoom
+        zoom, stretch = low * (high / low) ** ((zoom + 1) / 2), (self.stretch * stretch).exp()
+        across, along = zoom * stretch.copysign(mirror) * 2 / width, zoom / stretch * 2 / height
+        angle = torch.deg2rad(turn * self.degrees)
+        y = (pixel_centres(height, images.device) - height / 2)[:, None]
+        x = pixel_centres(width, images.device) - width / 2
+        source_x = (across * angle.cos() * x + 2 * self.shift * right) - across * angle.sin() * y
+        source_y = (along * angle.sin() * x + 2 * self.shift * down) + along * angle.cos() * y
+        grid = torch.stack((source_x, source_y), -1)
+        return F.grid_sample(images, grid, padding_mode="reflection", align_corners=False)
 
 
 class Affine(OneOf):
@@ -142,7 +181,7 @@ class Affine(OneOf):
         super().__init__([*shifts, Flip("vertical"), Flip("horizontal"), Rotate()])
 
 
-def _pixel_centres(side: int, device: torch.device) -> Tensor:
+def pixel_centres(side: int, device: torch.device) -> Tensor:
     return torch.arange(side, device=device) + 0.5
 
 

@@ -24,6 +24,28 @@ class Scale(View):
 
 
 @dataclass
+class Colour(View):
+    """A change of contrast about mid-grey, of each channel's gain, and of brightness.
+
+    Args:
+        contrast: The least and the greatest factor.
+        gain: The bound on each channel's further relative change.
+        levels: The bound on the change of brightness.
+    """
+
+    contrast: tuple[float, float] = (0.3, 1.2)
+    gain: float = 0.2
+    levels: float = 40.0
+
+    def __call__(self, images: Tensor, draws: Draws) -> Tensor:
+        low, high = self.contrast
+        contrast, brightness, gain = draws.uniform(5, 1, 1).split([1, 1, 3], 1)
+        factor = (low + (high - low) * contrast) * (1 + self.gain * (2 * gain - 1))
+        offset = (1 - factor) / 2 + (2 * brightness - 1) * (self.levels / WHITE)
+        return torch.addcmul(offset, images, factor)
+
+
+@dataclass
 class Noise(View):
     """Add noise uniform in ±levels, and clip to [0, 1] if asked."""
 

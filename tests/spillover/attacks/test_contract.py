@@ -72,7 +72,7 @@ def test_the_loss_moves_the_right_way(name, make, model, device):
 
 
 def test_nothing_in_the_loop_waits_for_the_device(make, monkeypatch):
-    monkeypatch.setattr("spillover.attacks.objective.autocast", lambda *_: nullcontext())
+    monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())
     # Meta tensors have no values, so reading one on the host raises.
     attack, images = make(steps=1), torch.empty(2, 3, 32, 32, device="meta")
     objective = objective_for(attack.surrogate.to("meta"), images)

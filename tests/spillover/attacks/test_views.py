@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
@@ -8,6 +9,8 @@ from torchvision.transforms.functional import rotate
 from spillover.attacks.views import (
     Affine,
     Blocks,
+    BlockShuffle,
+    Colour,
     Crop,
     Flip,
     Identity,
@@ -19,7 +22,9 @@ from spillover.attacks.views import (
     Shift,
     Sometimes,
     Spectrum,
+    Warp,
 )
+from spillover.attacks.views.blocks import block_lengths
 from tests.stand_ins import numbered_draws
 
 
@@ -115,8 +120,58 @@ def test_each_block_gets_its_own_draw():
     assert len({tuple(view[0].diff().nonzero().flatten().tolist()) for view in views}) > 1
 
 
-def test_shuffled_blocks_keep_every_pixel(images):
+def test_blocks_go_back_to_their_places(images):
     assert torch.equal(Blocks(Identity(), 3)(images, numbered_draws(6)), images)
-    shuffled = Blocks(Identity(), 3, shuffle=True)(images, numbered_draws(6))
-    assert not torch.equal(shuffled, images)
-    assert torch.equal(shuffled.flatten(1).sort().values, images.flatten(1).sort().values)
+
+
+@pytest.mark.parametrize("splits", [1, 2, 3])
+def test_block_shuffle_is_cutting_rotating_and_joining(images, splits):
+    rotation, draws = Rotate(30), numbered_draws(6)
+    heights, widths = (block_lengths(side, splits, draws).tolist() for side in (40, 56))
+    orders = draws.uniform(1 + splits, splits).argsort().tolist()
+    degrees = rotation.angles(draws, splits, splits).rad2deg().tolist()
+    for i, view in enumerate(BlockShuffle(rotation, splits)(images, numbered_draws(6))):
+        blocks = [strip.split(widths[i], 2) for strip in images[i].split(heights[i], 1)]
+        strips = [
+            [
+                rotate(blocks[y][x], degrees[i][y][x], InterpolationMode.BILINEAR)
+                for x in orders[i][1 + y]
+            ]
+            for y in orders[i][0]
+        ]
+        expected = torch.cat([torch.cat(strip, 2) for strip in strips], 1)
+        torch.testing.assert_close(view, expected, atol=1e-4, rtol=0)
+
+
+def test_gradients_find_their_rows_through_a_choice(images):
+    images.requires_grad_()
+    views = OneOf([Scale(2, 2), OneOf([Scale(3, 3), Identity()])])(images, numbered_draws(6))
+    weights = torch.rand_like(images)
+    (gradient,) = torch.autograd.grad((views * weights).sum(), images)
+    factors = views.sum((1, 2, 3), keepdim=True) / images.sum((1, 2, 3), keepdim=True)
+    assert set(factors.round().flatten().tolist()) == {1, 2, 3}
+    torch.testing.assert_close(gradient, factors * weights)
+
+
+def test_a_warp_that_zooms_out_is_a_reflected_image_scaled_down(images):
+    padded = np.pad(images.numpy(), ((0, 0), (0, 0), (20, 20), (28, 28)), "symmetric")
+    halved = F.avg_pool2d(torch.from_numpy(padded), 2)
+    views = Warp((2, 2), stretch=0, degrees=0, shift=0)(images, numbered_draws(6))
+    mirrored = numbered_draws(6).uniform(6)[:, 3].view(-1, 1, 1, 1) < 0.5
+    torch.testing.assert_close(views, halved.flip(3).where(mirrored, halved), atol=1e-4, rtol=0)
+
+
+def test_a_warp_turns_as_torchvision_does(images):
+    views = Warp((1, 1), stretch=0, degrees=20, shift=0)(images, numbered_draws(6))
+    for image, view, draw in zip(images, views, numbered_draws(6).uniform(6), strict=True):
+        image = image.flip(2) if draw[3] < 0.5 else image
+        expected = rotate(image, 40 * draw[2].item() - 20, InterpolationMode.BILINEAR)
+        middle = (slice(None), slice(10, -10), slice(10, -10))
+        torch.testing.assert_close(view[middle], expected[middle], atol=1e-4, rtol=0)
+
+
+def test_colour_spans_its_ranges():
+    grey_and_white = torch.tensor([0.5, 1.0]).expand(2000, 3, 1, 2)
+    grey, white = Colour((0.4, 1.0), 0.1, 51)(grey_and_white, numbered_draws(2000)).unbind(3)
+    assert (grey.min(), grey.max()) == pytest.approx((0.3, 0.7), abs=0.01)
+    assert (2 * (white - grey)).aminmax() == pytest.approx((0.36, 1.1), abs=0.01)

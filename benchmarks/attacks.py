@@ -1,0 +1,102 @@
+"""Iterative attacks beside torchattack's, at equal numbers of gradients."""
+
+from functools import partial
+from typing import Any
+
+import torch
+import torchattack
+from torch import Tensor
+
+from benchmarks.random_models import create_classifier
+from benchmarks.timing import Setting, Timing, fastest, heading, isolated, line, measure
+from spillover import Classifier, create_attack
+
+RESNET, SWIN, VIT = "resnet18.tv_in1k", "swin_tiny_patch4_window7_224", "vit_small_patch16_224"
+
+# Our name: torchattack's class, and the settings that give it the same work.
+RIVALS: dict[str, tuple[str, dict[str, Any]]] = {
+    "mim": ("MIFGSM", {}),
+    "dim": ("DIFGSM", {"diversity_prob": 0.5}),
+    "tim": ("TIFGSM", {}),
+    "sim": ("SINIFGSM", {"m": 5}),
+    "mig": ("MIG", {"s_factor": 20}),
+    "gra": ("GRA", {}),
+    "ssa": ("SSA", {}),
+    "bsr": ("BSR", {"num_block": 2}),
+    "naa": ("NAA", {"feature_layer_cfg": "layer1"}),
+    "sgm": ("SGM", {"hook_cfg": "resnet18"}),
+    "bpa": ("BPA", {"hook_cfg": "resnet18"}),
+    "pnapo": ("PNAPatchOut", {"hook_cfg": "vit_base_patch16_224"}),
+}
+
+
+def mumodig(setting: Setting) -> None:
+    for surrogate in (RESNET, SWIN):
+        heading(f"MuMoDIG on {surrogate}", "s/image")
+        # Every step costs the same, so a CPU runs two of the ten on the slower network.
+        steps = 10 if setting.gpu or surrogate == RESNET else 2
+        sizes = {RESNET: (128, 256, 512), SWIN: (128, 256)}[surrogate] if setting.gpu else (2, 4)
+        peers = {
+            size: isolated(time_peer, setting, surrogate, "MuMoDIG", size, {"steps": steps})
+            for size in sizes
+        }
+        size, peer = fastest(peers)
+        line(f"torchattack, {steps} steps, batch {size} (the best of {sizes})", peer, peer)
+
+        ours: dict[str, tuple[str, dict[str, Any], float | None]] = {
+            "float32": ("mumodig", {"bf16": False}, None if setting.gpu else 1.3)
+        }
+        if setting.bf16:
+            ours["bf16"] = ("mumodig", {}, 3 if setting.gpu else None)
+        if setting.compile:
+            ours["compiled"] = ("mumodig", {"compile": True}, 3)
+        count = 128 if setting.gpu else 2
+        for label, (name, options, target) in ours.items():
+            timing = isolated(
+                time_ours, setting, surrogate, name, count, options | {"steps": steps}
+            )
+            line(f"{name}, {label}", timing, peer, target)
+
+
+def rivals(setting: Setting) -> None:
+    heading("Other attacks: ours, at its default precision", "s/image")
+    for name, (theirs, options) in RIVALS.items():
+        surrogate = VIT if name == "pnapo" else RESNET
+        costly = name in ("sim", "mig", "gra", "ssa", "bsr", "pnapo")
+        steps = {"steps": 2 if costly else 10}
+        count = (32 if name in ("mig", "bsr") else 256) if setting.gpu else (2 if costly else 4)
+        peer = isolated(time_peer, setting, surrogate, theirs, count, options | steps)
+        ours = isolated(time_ours, setting, surrogate, name, count, steps)
+        beside = f"{theirs}: {peer.seconds:.3g} s, {peer.gibibytes:.1f} GiB"
+        line(f"{name}, {steps['steps']} steps ({beside})", ours, peer, 1)
+
+
+def time_peer(
+    setting: Setting, surrogate: str, name: str, count: int, options: dict[str, Any]
+) -> Timing:
+    model, images, labels = _problem(setting, surrogate, count)
+
+    def normalize(x: Tensor) -> Tensor:
+        return (x - model.mean) / model.std
+
+    attack = getattr(torchattack, name)(
+        model.network, normalize=normalize, device=setting.device, eps=16 / 255, **options
+    )
+    return _time(setting, partial(attack, images, labels), count)
+
+
+def time_ours(
+    setting: Setting, surrogate: str, name: str, count: int, options: dict[str, Any]
+) -> Timing:
+    model, images, labels = _problem(setting, surrogate, count)
+    return _time(setting, partial(create_attack(name, model, **options), images, labels), count)
+
+
+def _time(setting: Setting, attack: Any, count: int) -> Timing:
+    return measure(attack, count, setting.device, rounds=1)
+
+
+def _problem(setting: Setting, surrogate: str, count: int) -> tuple[Classifier, Tensor, Tensor]:
+    model = Classifier.wrap(create_classifier(surrogate, setting.pretrained)).to(setting.device)
+    images = torch.rand(count, 3, *(model.size or ()), device=setting.device)
+    return model, images, torch.randint(1000, (count,), device=setting.device)
