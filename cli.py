@@ -1,6 +1,17 @@
-"""Spillover's command line: `python cli.py {fit,test,predict,table} --help`."""
+"""Spillover's command line: `python cli.py --help`."""
 
-from lightning_modules.commands import main
+import gc
+
+
+def main() -> None:
+    # The libraries make a million lasting objects. Collecting among them is a third of start-up.
+    gc.disable()
+    from lightning_modules import commands
+
+    gc.freeze()
+    gc.enable()
+    commands.main()
+
 
 if __name__ == "__main__":
     main()

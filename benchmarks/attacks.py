@@ -43,19 +43,21 @@ def mumodig(setting: Setting) -> None:
         size, peer = fastest(peers)
         line(f"torchattack, {steps} steps, batch {size} (the best of {sizes})", peer, peer)
 
-        ours: dict[str, tuple[str, dict[str, Any], float | None]] = {
-            "float32": ("mumodig", {"bf16": False}, None if setting.gpu else 1.3)
+        variants: dict[str, tuple[dict[str, Any], float | None]] = {
+            "float32": ({"bf16": False}, None if setting.gpu else 1.3)
         }
         if setting.bf16:
-            ours["bf16"] = ("mumodig", {}, 3 if setting.gpu else None)
+            variants["bf16"] = ({}, 3 if setting.gpu else None)
         if setting.compile:
-            ours["compiled"] = ("mumodig", {"compile": True}, 3)
-        count = 128 if setting.gpu else 2
-        for label, (name, options, target) in ours.items():
-            timing = isolated(
-                time_ours, setting, surrogate, name, count, options | {"steps": steps}
-            )
-            line(f"{name}, {label}", timing, peer, target)
+            variants["compiled"] = ({"compile": True}, 3)
+        ours, count = partial(isolated, time_ours, setting, surrogate), 128 if setting.gpu else 2
+        for label, (options, target) in variants.items():
+            timing = ours("mumodig", count, options | {"steps": steps})
+            line(f"mumodig, {label}", timing, peer, target)
+        if surrogate == RESNET:
+            count = 128 if setting.gpu else 8  # The command line's batches.
+            line("spillover-fast", ours("spillover-fast", count, {}), peer, 4)
+            line("spillover-plus", ours("spillover-plus", count, {}), peer)
 
 
 def rivals(setting: Setting) -> None:

@@ -6,7 +6,7 @@ from tempfile import mkdtemp
 from typing import Any
 
 import torch
-from lightning import Callback
+from lightning.pytorch.callbacks import LambdaCallback
 from torchvision.utils import save_image
 
 from benchmarks import random_models
@@ -69,11 +69,8 @@ def time_fit(setting: Setting, flags: list[str]) -> Timing:
     rounds, warm_ups = _rounds_and_warm_ups(setting)
     moments = []
 
-    class Clock(Callback):
-        def on_train_start(self, *_: Any) -> None:
-            moments.append(now(setting.device))
-
-        on_train_batch_end = on_train_start
+    def tick(*_: Any) -> None:
+        moments.append(now(setting.device))
 
     count, resolution = _batch_and_resolution(setting)
     cli = SpilloverCLI(
@@ -91,7 +88,8 @@ def time_fit(setting: Setting, flags: list[str]) -> Timing:
             ),
         ]
     )
-    cli.trainer.callbacks.append(Clock())  # type: ignore[attr-defined]
+    clock = LambdaCallback(on_train_start=tick, on_train_batch_end=tick)
+    cli.trainer.callbacks.append(clock)  # type: ignore[attr-defined]
     with redirect_stdout(None):
         cli.run()
     return from_moments(moments, warm_ups, UPDATES, setting.device)

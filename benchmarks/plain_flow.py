@@ -17,7 +17,7 @@ class PlainFlow:
     """As in diffusers' LoRA examples: frozen weights in `dtype`, and autocast for training."""
 
     def __init__(self, recipe: Recipe, device: torch.device, dtype: torch.dtype) -> None:
-        pipeline = StableDiffusionPipeline.from_pretrained(recipe.backbone).to(device, dtype)
+        pipeline = StableDiffusionPipeline.from_pretrained(recipe.backbone, dtype=dtype).to(device)
         self.unet, self.vae = (
             pipeline.unet.requires_grad_(False),
             pipeline.vae.requires_grad_(False),

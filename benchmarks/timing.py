@@ -12,6 +12,7 @@ from typing import NamedTuple, TypeVar
 
 import torch
 
+from lightning_modules.commands import silence_libraries
 from spillover.precision import has_native_bf16
 
 T = TypeVar("T")
@@ -45,7 +46,7 @@ def isolated(function: Callable[..., T], *arguments: object) -> T:
     """Call in a new process, so that no contender inherits another's memory or caches."""
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["benchmarks.attacks", "benchmarks.flow"])
-    with ProcessPoolExecutor(1, context) as pool:
+    with ProcessPoolExecutor(1, context, silence_libraries) as pool:
         return pool.submit(function, *arguments).result()
 
 

@@ -3,7 +3,9 @@
 import hashlib
 import math
 from collections.abc import Iterable
-from typing import Self
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -12,6 +14,13 @@ from torch import Tensor
 _GAMMA = 0x9E3779B97F4A7C15 - 2**64
 _MULTIPLIERS = (0xBF58476D1CE4E5B9 - 2**64, 0x94D049BB133111EB - 2**64)
 _FLOAT_BITS = 24
+_HASHING_THREADS = 4
+
+
+def _key(seed: int, content: Any) -> int:
+    digest = hashlib.sha256(f"{seed}:".encode())
+    digest.update(content)
+    return int.from_bytes(digest.digest()[:8], signed=True)
 
 
 def _top_bits(z: Tensor, shift: int) -> Tensor:
@@ -40,13 +49,15 @@ class Draws:
 
     @classmethod
     def for_ids(cls, seed: int, ids: Iterable[bytes], device: torch.device | str = "cpu") -> Self:
-        digests = (hashlib.sha256(f"{seed}:".encode() + id_).digest()[:8] for id_ in ids)
-        return cls(torch.tensor([int.from_bytes(d, signed=True) for d in digests]), device)
+        return cls(torch.tensor([_key(seed, id_) for id_ in ids]), device)
 
     @classmethod
     def for_images(cls, seed: int, levels: Tensor) -> Self:
         """Streams identified by the uint8 pixels, so that renaming a file changes nothing."""
-        return cls.for_ids(seed, (image.tobytes() for image in levels.cpu().numpy()), levels.device)
+        pixels = torch.empty(levels.shape, dtype=torch.uint8, pin_memory=levels.is_cuda)
+        with ThreadPoolExecutor(_HASHING_THREADS) as pool:  # A GPU is idle meanwhile.
+            keys = list(pool.map(partial(_key, seed), pixels.copy_(levels).numpy()))
+        return cls(torch.tensor(keys), levels.device)
 
     def __getitem__(self, rows: Tensor | slice) -> "Draws":
         return Draws(self.keys[rows], self.device)

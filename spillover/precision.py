@@ -22,12 +22,23 @@ def autocast(device: torch.device, bf16: bool) -> torch.autocast:
 
 
 @contextmanager
+def float32_products(precision: str) -> Iterator[None]:
+    """torch's setting for a while: "high" lets a GPU multiply matrices in 10-bit TF32."""
+    before = torch.get_float32_matmul_precision()
+    torch.set_float32_matmul_precision(precision)
+    try:
+        yield
+    finally:
+        torch.set_float32_matmul_precision(before)
+
+
+@contextmanager
 def strict_float32(device: torch.device) -> Iterator[None]:
-    """For scoring: no bfloat16, nor the 10-bit TF32 that GPUs otherwise use in convolutions."""
+    """For scoring: no bfloat16, nor the TF32 that GPUs otherwise use in convolutions."""
     convolutions = torch.backends.cudnn.conv  # type: ignore[attr-defined]
     before, convolutions.fp32_precision = convolutions.fp32_precision, "ieee"
     try:
-        with autocast(device, bf16=False):
+        with autocast(device, bf16=False), float32_products("highest"):
             yield
     finally:
         convolutions.fp32_precision = before

@@ -18,7 +18,7 @@ from spillover.errors import InputError
 _OTHER_COMMANDS = {"table": make_table, "compare": compare, "explain": explain}
 
 
-def _silence_libraries() -> None:
+def silence_libraries() -> None:
     """Hide advice that is meant for this program's authors rather than its users."""
     for name in ("lightning.pytorch", "lightning.fabric"):
         logging.getLogger(name).setLevel(logging.WARNING)
@@ -30,7 +30,7 @@ def _silence_libraries() -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    _silence_libraries()
+    silence_libraries()
     # Class paths may name modules in the working directory. Last, so that none shadows a library.
     sys.path.append(str(Path.cwd()))
     words = list(sys.argv[1:] if arguments is None else arguments)

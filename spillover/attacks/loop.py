@@ -15,7 +15,7 @@ from spillover.budget import WHITE, Budget, checked_levels, from_levels
 from spillover.draws import Draws
 from spillover.errors import look_up, require
 from spillover.models import Classifier
-from spillover.precision import autocast, has_native_bf16
+from spillover.precision import autocast, float32_products, has_native_bf16
 
 
 class Attack:
@@ -104,7 +104,9 @@ class Attack:
         group = max(1, chunk_size // self.estimator.terms)
 
         adversarial = torch.empty_like(clean)
-        with torch.enable_grad(), autocast(device, bf16=False):
+        # A view that is about to be rounded to bfloat16 needs no more than TF32.
+        products = float32_products("high" if bf16 and device.type == "cuda" else "highest")
+        with torch.enable_grad(), autocast(device, bf16=False), products:
             for start in range(0, len(clean), group):
                 rows = slice(start, start + group)
                 objective = Objective(

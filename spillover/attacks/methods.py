@@ -8,6 +8,7 @@ from spillover.attacks.loop import Attack
 from spillover.attacks.mumodig import MIG, MuIG, MuMoDIG
 from spillover.attacks.rivals import BSR, GRA, MIM, NAA, OPS, PAM, SIA, SSA, SU, PNAPatchOut
 from spillover.attacks.rules import RULES
+from spillover.attacks.warped_path import WarpedPath
 from spillover.errors import look_up
 
 Method = tuple[type[Attack], dict[str, Any]]
@@ -17,6 +18,8 @@ _LOGIT = {"loss": "logit", "steps": 300, "step_size": 2.0, "smoothing": 5, "dive
 
 METHODS: dict[str, Method] = {
     "mumodig": (MuMoDIG, {}),
+    "spillover-fast": (WarpedPath, {"steps": 20}),
+    "spillover-plus": (WarpedPath, {"steps": 70}),
     "mumodig-all": (MuMoDIG, {"all_paths": True}),
     "mumoig": (MuMoDIG, {"transformations": 0, "baselines": 6, "points": 6}),
     "muig": (MuIG, {}),

@@ -23,11 +23,6 @@ from spillover.attacks.views import View
 from spillover.errors import InputError, require
 from spillover.models import Classifier
 
-_SHIFTS_AND_FLIPS = (
-    *(views.Shift("vertical"), views.Shift("horizontal")),
-    *(views.Flip("vertical"), views.Flip("horizontal")),
-)
-
 
 class MIM(Attack):
     """The Momentum Iterative Method and, by its options, DIM, SIM and any attack by views.
@@ -104,11 +99,7 @@ class SIA(Attack):
         operations: int = 10,
         **loop: Any,
     ) -> None:
-        require(1 <= operations <= 10, f"operations must be from 1 to 10, not {operations}.")
-        half_turn = views.Chain([views.Flip("vertical"), views.Flip("horizontal")])
-        library = [*_SHIFTS_AND_FLIPS, half_turn, views.Scale(), views.Noise()]
-        library += [views.Shrink(), views.LowPass(), views.ChannelDropout()]
-        view = views.Blocks(views.OneOf(library[:operations]), splits)
+        view = views.BlockOperations(operations, splits)
         super().__init__(model, Views(view, copies), **loop)
 
 
@@ -143,7 +134,8 @@ class OPS(Attack):
         basic = views.OneOf(
             [
                 views.Identity(),
-                *_SHIFTS_AND_FLIPS,
+                *(views.Shift("vertical"), views.Shift("horizontal")),
+                *(views.Flip("vertical"), views.Flip("horizontal")),
                 *(views.Rotate(d, "fixed") for d in (5, -5, 15, -15, 45, -45, 90, -90, 180)),
                 *(views.Scale(1 / divisor, 1 / divisor) for divisor in range(2, 9)),
                 *(views.ResizePad(tenths / 10) for tenths in range(11, 30, 2)),

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, Literal
 
 import timm.models.densenet
@@ -52,11 +51,30 @@ class SGM(Rule):
         branches += [(layer.conv2, 0.5) for _, layer in _find(surrogate, _DENSE_LAYERS)]
         require(branches, f"SGM needs a ResNet or DenseNet, which {surrogate.name} is not.")
         for module, default in branches:
-            _on_gradient(
-                module, partial(torch.mul, other=default if self.gamma is None else self.gamma)
-            )
+            _damp(module, default if self.gamma is None else self.gamma)
         if blocks:  # The release scales at every block, but only the last scaling survives.
             _on_gradient(blocks[0][1], _unit_deviation)
+
+
+@dataclass
+class Shortcuts(Rule):
+    """SGM's idea for any surrogate: damp every residual branch that can be recognised.
+
+    Those are the blocks of ResNets, DenseNets and timm's transformers. Others are left alone.
+    """
+
+    gamma: float = 0.7
+
+    def __post_init__(self) -> None:
+        require(0 < self.gamma <= 1, f"gamma must be in (0, 1], not {self.gamma}.")
+
+    def install(self, surrogate: Classifier) -> None:
+        ends = (".drop_path1", ".drop_path2")  # Of the two branches of a timm transformer's block.
+        branches = [module for name, module in surrogate.named_modules() if name.endswith(ends)]
+        branches += [block.conv1 for _, block in _find(surrogate, _RESIDUAL_BLOCKS)]
+        branches += [layer.conv2 for _, layer in _find(surrogate, _DENSE_LAYERS)]
+        for module in branches:
+            _damp(module, self.gamma)
 
 
 @dataclass
@@ -113,6 +131,11 @@ RULES: dict[str, type[Rule]] = {"sgm": SGM, "bpa": BPA, "pna": PNA, "pnapo": PNA
 
 def _find(surrogate: Classifier, kinds: Any) -> list[tuple[str, Any]]:
     return [(name, m) for name, m in surrogate.named_modules() if isinstance(m, kinds)]
+
+
+def _damp(module: nn.Module, gamma: float) -> None:
+    """Scale the gradient at the module's output. Unlike a tensor's hook, this compiles."""
+    module.register_forward_hook(lambda _, inputs, output: output.detach().lerp(output, gamma))
 
 
 def _on_gradient(module: nn.Module, change: Any) -> None:

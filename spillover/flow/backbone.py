@@ -16,6 +16,8 @@ from spillover.flow.adapter import Adapter
 from spillover.models.fingerprint import fingerprint
 from spillover.models.norms import keep_precision_in_norms
 
+_ROUNDED = (nn.Linear, nn.Conv2d, nn.LayerNorm, nn.GroupNorm)
+
 
 class Backbone(nn.Module, ABC):
     """Times t run from 0, the clean latent, to the number of the diffusion's timesteps."""
@@ -66,7 +68,7 @@ class Backbone(nn.Module, ABC):
         adapted = {part for layer in self.adapter.layers.values() for part in layer.modules()}
         for module in self.modules():
             trained = any(parameter.requires_grad for parameter in module.parameters(recurse=False))
-            if type(module) in (nn.Linear, nn.Conv2d) and not trained and module not in adapted:
+            if isinstance(module, _ROUNDED) and not trained and module not in adapted:
                 module.bfloat16()
 
     def compiled_parts(self) -> list[nn.Module]:

@@ -18,6 +18,9 @@ from spillover.models.classes import places_among
 from spillover.precision import autocast
 from spillover.trained import TrainedWeights
 
+# Targets share a pass of the UNet up to this many latent positions; 44 × 44 is an image at 352 px.
+_POSITIONS_AT_ONCE = {"cpu": 8 * 44**2, "cuda": 64 * 44**2}
+
 
 class DualFlow(nn.Module):
     """A generator of targeted adversarial images. Once trained, it needs no classifier.
@@ -94,13 +97,14 @@ class DualFlow(nn.Module):
         else:
             start = self.add_noise(start, grid[-1], draws)
         merged = self.backbone.adapter.merged()
-        for condition in conditions:
-            x = start
+        rows = _POSITIONS_AT_ONCE.get(start.device.type, 0) // start[0, 0].numel()
+        for group in torch.stack(conditions).split(max(1, rows // len(start))):
+            x, streams = start.repeat(len(group), 1, 1, 1), draws.repeat(len(group))
             with self.backbone.adapter.replaced_by(merged):
                 for t, earlier in pairwise(reversed(grid)):
-                    noise = draws.fork(t) if sampler == "ddpm" else None
-                    x, _ = self.reverse_step(x, t, earlier, condition, noise)
-            yield self.backbone.decode(x, clean)
+                    noise = streams.fork(t) if sampler == "ddpm" else None
+                    x, _ = self.reverse_step(x, t, earlier, group.flatten(), noise)
+            yield from (self.backbone.decode(latents, clean) for latents in x.split(len(start)))
 
     def forward(
         self,

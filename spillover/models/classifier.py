@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from spillover.errors import explain_failure, require
 from spillover.models.folding import fold_batch_norm
 from spillover.models.norms import keep_precision_in_norms
-from spillover.models.stem import pack_stems
+from spillover.models.stem import rearrange_stem
 from spillover.precision import strict_float32
 
 
@@ -110,7 +110,7 @@ class Classifier(nn.Module):
         for module in tuned.modules():
             if isinstance(module, nn.Conv2d):
                 module.to(memory_format=torch.channels_last)
-        pack_stems(tuned)
+        rearrange_stem(tuned)
         keep_precision_in_norms(tuned)
         return tuned.requires_grad_(False).eval()
 

@@ -2,7 +2,11 @@
 
 from spillover.attacks.estimators.base import Estimator, Mean, PatchOut, Pooled, Smoothed
 from spillover.attacks.estimators.features import GlobalLocal, NeuronAttribution
-from spillover.attacks.estimators.integrated import AugmentedPaths, IntegratedGradients
+from spillover.attacks.estimators.integrated import (
+    AugmentedPaths,
+    IntegratedGradients,
+    PerturbationPath,
+)
 from spillover.attacks.estimators.sampled import Neighbourhood, PerturbedOperators, Views
 
 __all__ = [
@@ -14,6 +18,7 @@ __all__ = [
     "Neighbourhood",
     "NeuronAttribution",
     "PatchOut",
+    "PerturbationPath",
     "PerturbedOperators",
     "Pooled",
     "Smoothed",

@@ -64,11 +64,42 @@ class IntegratedGradients(Mean):
         view = apply_chosen([Identity(), self.view], p.clamp(max=1), x, draws)
         baseline = self.baseline(view.detach(), draws.fork(q))
         along = draws.to_device((k + self.position) / self.points).view(-1, 1, 1, 1)
-        path = view.detach() - baseline
-        point = baseline.lerp(view, along) if self.weighted else view - (1 - along) * path
+        path = view - baseline
+        point = baseline + along * path if self.weighted else view - (1 - along) * path.detach()
         # As in the authors' release, the gradient flows back through the view to x, while the
         # path that multiplies it stays in the view's frame.
-        return objective.gradient(point, x) * path
+        return objective.gradient(point, x) * path.detach()
+
+
+@dataclass
+class PerturbationPath(Mean):
+    """The gradient's mean along the path from the clean image to x, through random views.
+
+    A perturbation that works at a share of its strength has a margin to lose on another model.
+
+    Args:
+        view: The transformation T.
+        start: Points are uniform from this share of the path to its end.
+        copies: How many points are drawn.
+    """
+
+    view: View
+    start: float
+    copies: int = 1
+
+    def __post_init__(self) -> None:
+        require(0 <= self.start <= 1, f"start must be from 0 to 1, not {self.start}.")
+        require(self.copies >= 1, f"copies must be 1 or more, not {self.copies}.")
+
+    @property
+    def terms(self) -> int:
+        return self.copies
+
+    def term(self, x: Tensor, number: Tensor, objective: Objective, draws: Draws) -> Tensor:
+        draws = draws.fork(number)
+        along = self.start + (1 - self.start) * draws.uniform(1, 1, 1)
+        point = objective.per_row(objective.clean, x).lerp(x, along)
+        return objective.gradient(self.view(point, draws), point)
 
 
 @dataclass

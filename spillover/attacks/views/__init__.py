@@ -1,7 +1,7 @@
 """Views: random, differentiable transformations T, drawn anew for every image."""
 
 from spillover.attacks.views.base import Chain, Identity, OneOf, Sometimes, View, apply_chosen
-from spillover.attacks.views.blocks import Blocks, BlockShuffle
+from spillover.attacks.views.bsr import BlockShuffle
 from spillover.attacks.views.geometry import (
     Affine,
     Crop,
@@ -12,9 +12,9 @@ from spillover.attacks.views.geometry import (
     Shrink,
     Warp,
 )
+from spillover.attacks.views.sia import BlockOperations
 from spillover.attacks.views.values import (
     Blur,
-    ChannelDropout,
     Colour,
     LowPass,
     Noise,
@@ -24,11 +24,10 @@ from spillover.attacks.views.values import (
 
 __all__ = [
     "Affine",
+    "BlockOperations",
     "BlockShuffle",
-    "Blocks",
     "Blur",
     "Chain",
-    "ChannelDropout",
     "Colour",
     "Crop",
     "Flip",

@@ -1,8 +1,11 @@
 """What a view is, and ways to combine views."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 from spillover.attacks.views.rows import Deal, Gather
@@ -62,10 +65,27 @@ class Chain(View):
 
 def apply_chosen(views: list[View], chosen: Tensor, images: Tensor, draws: Draws) -> Tensor:
     """Apply `views[chosen[i]]` to row i, each view in one call. `chosen` is on the host."""
-    if (chosen == chosen[0]).all():
-        return views[int(chosen[0])](images, draws[:])
-    order = chosen.argsort(stable=True)
-    used, counts = (found.tolist() for found in chosen.unique(return_counts=True))
-    places = draws.to_device(order).split(counts)
-    groups = zip(used, Deal.apply(places, images), order.split(counts), strict=True)
-    return Gather.apply(places, *(views[i](group, draws[rows]) for i, group, rows in groups))
+    groups = list(_groups(views, chosen, torch.arange(len(images)), draws))
+    if len(groups) == 1:
+        return groups[0].view(images, groups[0].draws)
+    order = draws.to_device(torch.cat([group.rows for group in groups]))
+    places = order.split([len(group.rows) for group in groups])
+    dealt = zip(groups, Deal.apply(places, images), strict=True)
+    return Gather.apply(places, *(group.view(rows, group.draws) for group, rows in dealt))
+
+
+class _Group(NamedTuple):
+    view: View
+    rows: Tensor
+    draws: Draws
+
+
+def _groups(views: list[View], chosen: Tensor, rows: Tensor, draws: Draws) -> Iterator[_Group]:
+    """Choices within choices are settled here, so that the pixels are moved only once."""
+    for option in chosen.unique().tolist():
+        view, mine = views[option], chosen == option
+        own = draws[mine]
+        if isinstance(view, OneOf):
+            yield from _groups(view.views, own.choice(len(view.views)), rows[mine], own)
+        else:
+            yield _Group(view, rows[mine], own)

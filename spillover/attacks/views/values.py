@@ -67,15 +67,6 @@ class Blur(View):
 
 
 @dataclass
-class ChannelDropout(View):
-    probability: float = 0.1
-
-    def __call__(self, images: Tensor, draws: Draws) -> Tensor:
-        kept = draws.uniform(images.shape[1], 1, 1) >= self.probability
-        return images * kept / (1 - self.probability)
-
-
-@dataclass
 class Spectrum(View):
     """SSA: add Gaussian noise, then scale every DCT coefficient by a factor within 1 ± spread."""
 

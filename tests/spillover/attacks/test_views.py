@@ -8,18 +8,20 @@ from torchvision.transforms.functional import rotate
 
 from spillover.attacks.views import (
     Affine,
-    Blocks,
+    BlockOperations,
     BlockShuffle,
     Colour,
     Crop,
     Flip,
     Identity,
     LowPass,
+    Noise,
     OneOf,
     ResizePad,
     Rotate,
     Scale,
     Shift,
+    Shrink,
     Sometimes,
     Spectrum,
     Warp,
@@ -113,15 +115,28 @@ def test_spectral_views_are_scipys_dct(images):
         torch.testing.assert_close(view(images, numbered_draws(6)), expected, atol=1e-4, rtol=0)
 
 
-def test_each_block_gets_its_own_draw():
-    views = Blocks(Scale(), 3)(torch.ones(5, 1, 20, 30), numbered_draws(5))[:, 0]
-    for view in views:
-        assert (len(view.unique()), len(view.unique(dim=0)), len(view.T.unique(dim=0))) == (9, 3, 3)
-    assert len({tuple(view[0].diff().nonzero().flatten().tolist()) for view in views}) > 1
-
-
-def test_blocks_go_back_to_their_places(images):
-    assert torch.equal(Blocks(Identity(), 3)(images, numbered_draws(6)), images)
+@pytest.mark.parametrize("splits", [1, 3, 7])
+def test_block_operations_are_sias_ten_on_each_block(images, splits):
+    draws, grid = numbered_draws(6), (splits, splits)
+    host = draws.on_host()
+    heights, widths = (block_lengths(side, splits, host).tolist() for side in (40, 56))
+    chosen, amounts = (10 * host.uniform(*grid)).long(), draws.uniform(*grid)
+    kept, noisy = draws.uniform(3, *grid) >= 0.1, Noise()(images, draws)
+    views = BlockOperations(10, splits)(images, numbered_draws(6))
+    for i, y, x in np.ndindex(6, *grid):
+        view, block, with_noise = (
+            batch[i].split(heights[i], 1)[y].split(widths[i], 2)[x]
+            for batch in (views, images, noisy)
+        )
+        amount, (_, height, width) = amounts[i, y, x], block.shape
+        expected = [
+            *(block.roll(int(amount * height), 1), block.roll(int(amount * width), 2)),
+            *(block.flip(1), block.flip(2), block.rot90(2, (1, 2)), block * amount, with_noise),
+            *(Shrink()(block[None], draws)[0], LowPass()(block[None], draws)[0]),
+            block * kept[i, :, y, x, None, None] / 0.9,
+        ]
+        torch.testing.assert_close(view, expected[chosen[i, y, x]])
+    assert splits < 7 or len(chosen.unique()) == 10
 
 
 @pytest.mark.parametrize("splits", [1, 2, 3])

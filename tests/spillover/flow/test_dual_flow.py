@@ -86,7 +86,7 @@ def test_the_papers_grid_reaches_tau_evenly(make_flow):
 
 def test_eight_targets_take_54_unet_passes(make_flow):
     flow, passes = make_flow(steps=6), []
-    flow.backbone.unet.register_forward_hook(lambda *_: passes.append(1))
+    flow.backbone.unet.register_forward_hook(lambda _, inputs, output: passes.extend(inputs[0]))
     assert len(list(flow.sample(to_levels(random_images(1)), [torch.tensor([1])] * 8))) == 8
     assert len(passes) == 54
 
