@@ -1,5 +1,6 @@
 """Iterative attacks beside torchattack's, at equal numbers of gradients."""
 
+import warnings
 from functools import partial
 from typing import Any
 
@@ -12,6 +13,8 @@ from benchmarks.timing import Setting, Timing, fastest, heading, isolated, line,
 from spillover import Classifier, create_attack
 
 RESNET, SWIN, VIT = "resnet18.tv_in1k", "swin_tiny_patch4_window7_224", "vit_small_patch16_224"
+
+_PEER_BATCHES = {RESNET: (2, 4, 8), SWIN: (2, 4)}  # On a GPU, 64 times these.
 
 # Our name: torchattack's class, and the settings that give it the same work.
 RIVALS: dict[str, tuple[str, dict[str, Any]]] = {
@@ -33,9 +36,8 @@ RIVALS: dict[str, tuple[str, dict[str, Any]]] = {
 def mumodig(setting: Setting) -> None:
     for surrogate in (RESNET, SWIN):
         heading(f"MuMoDIG on {surrogate}", "s/image")
-        # Every step costs the same, so a CPU runs two of the ten on the slower network.
-        steps = 10 if setting.gpu or surrogate == RESNET else 2
-        sizes = {RESNET: (128, 256, 512), SWIN: (128, 256)}[surrogate] if setting.gpu else (2, 4)
+        steps = 10 if surrogate == RESNET else 2  # Every step costs the same.
+        sizes = [size * (64 if setting.gpu else 1) for size in _PEER_BATCHES[surrogate]]
         peers = {
             size: isolated(time_peer, setting, surrogate, "MuMoDIG", size, {"steps": steps})
             for size in sizes
@@ -44,13 +46,13 @@ def mumodig(setting: Setting) -> None:
         line(f"torchattack, {steps} steps, batch {size} (the best of {sizes})", peer, peer)
 
         variants: dict[str, tuple[dict[str, Any], float | None]] = {
-            "float32": ({"bf16": False}, None if setting.gpu else 1.3)
+            "float32": ({"bf16": False}, 1.3 if surrogate == RESNET and not setting.gpu else None)
         }
         if setting.bf16:
             variants["bf16"] = ({}, 3 if setting.gpu else None)
         if setting.compile:
             variants["compiled"] = ({"compile": True}, 3)
-        ours, count = partial(isolated, time_ours, setting, surrogate), 128 if setting.gpu else 2
+        ours, count = partial(isolated, time_ours, setting, surrogate), 128 if setting.gpu else 4
         for label, (options, target) in variants.items():
             timing = ours("mumodig", count, options | {"steps": steps})
             line(f"mumodig, {label}", timing, peer, target)
@@ -81,6 +83,8 @@ def time_peer(
     def normalize(x: Tensor) -> Tensor:
         return (x - model.mean) / model.std
 
+    warnings.filterwarnings("ignore", "Using a non-full backward hook")
+    model.requires_grad_(name == "NAA")  # Frozen weights save it work, but its NAA needs them.
     attack = getattr(torchattack, name)(
         model.network, normalize=normalize, device=setting.device, eps=16 / 255, **options
     )

@@ -1,5 +1,6 @@
 """The momentum loop that every iterative method runs."""
 
+import math
 from collections.abc import Sequence
 
 import torch
@@ -101,7 +102,8 @@ class Attack:
         classes = self._classes(clean, labels if targets is None else targets)
         bf16 = has_native_bf16(device) if self.bf16 is None else self.bf16
         chunk_size = self.chunk_size or self._default_chunk_size(clean.shape[1:], device, bf16)
-        group = max(1, chunk_size // self.estimator.terms)
+        groups = math.ceil(len(clean) / max(1, chunk_size // self.estimator.terms))
+        group = math.ceil(len(clean) / groups)  # Alike in size, so that one compilation serves.
 
         adversarial = torch.empty_like(clean)
         # A view that is about to be rounded to bfloat16 needs no more than TF32.

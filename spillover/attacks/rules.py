@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, Literal
 
 import timm.models.densenet
@@ -176,6 +177,9 @@ class _SmoothMaxPool(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         size, stride = self.pool.kernel_size, self.pool.stride
-        padded = F.pad(self.temperature * x.float(), [self.pool.padding] * 4)
-        windows = padded.unfold(2, size, stride).unfold(3, size, stride)
-        return _with_gradient_of(self.pool(x), windows.logsumexp((4, 5)) / self.temperature)
+        smooth = F.pad(self.temperature * x.float(), [self.pool.padding] * 4).movedim(1, 3)
+        for dim in (1, 2):  # A window's sum is a sum of its columns' sums.
+            starts = torch.arange(0, smooth.shape[dim] - size + 1, stride, device=x.device)
+            parts = (smooth.index_select(dim, starts + offset) for offset in range(size))
+            smooth = reduce(torch.logaddexp, parts)
+        return _with_gradient_of(self.pool(x.detach()), smooth.movedim(3, 1) / self.temperature)

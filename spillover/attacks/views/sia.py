@@ -45,13 +45,13 @@ class BlockOperations(View):
 
     def __call__(self, images: Tensor, draws: Draws) -> Tensor:
         host, grid = draws.on_host(), (self.splits, self.splits)
-        lengths = [block_lengths(side, self.splits, host) for side in images.shape[-2:]]
+        height, width = images.shape[-2:]
+        heights, widths = (block_lengths(side, self.splits, host) for side in (height, width))
         chosen = (host.uniform(*grid) * self.operations).long()
-        images = _filter_blocks(images, chosen, *lengths, draws)
+        images = _filter_blocks(images, chosen, heights, widths, draws)
 
         chosen, amount = draws.to_device(chosen), draws.uniform(*grid)
-        heights, widths = map(draws.to_device, lengths)
-        height, width = images.shape[-2:]
+        heights, widths = draws.to_device(heights), draws.to_device(widths)
         strip, y = _sources(heights, chosen, amount, height, Operation.SHIFT_DOWN)
         column, x = _sources(widths, chosen.mT, amount.mT, width, Operation.SHIFT_RIGHT)
         y = y.gather(2, column[:, None].expand(-1, height, -1))
