@@ -1,11 +1,16 @@
 """Pairing adversarial files, made here or elsewhere, with their clean images."""
 
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Self
 
-from datamodules.decoding import Size, check_readable
+import torch
+from torch import Tensor
+
+from datamodules.decoding import Size, check_readable, read_image
 from datamodules.listing import Listing, image_names
 from spillover.errors import first_few, require
 from spillover.manifest import FILE_NAME, Manifest, Origin
@@ -40,6 +45,12 @@ class AdversarialFiles:
         sizes = sorted(set(check_readable([path for group in paths for path in group])))
         require(len(sizes) == 1, f"The files in {folder} differ in size: {first_few(sizes)}.")
         return cls(paths, sizes[0], origin)
+
+    def read(self, images: Sequence[int]) -> Iterator[Tensor]:
+        """A uint8 batch for each goal in turn, so that a thousand goals take no more memory."""
+        with ThreadPoolExecutor() as pool:
+            for paths in zip(*(self.paths[image] for image in images), strict=True):
+                yield torch.stack(list(pool.map(lambda p: read_image(p, self.size)[0], paths)))
 
 
 def _match_by_name(folder: Path, names: list[str]) -> dict[str, list[str]]:

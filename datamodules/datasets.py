@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from datamodules.adversarial import AdversarialFiles
 from datamodules.decoding import Size, read_image
 from datamodules.listing import Listing
 from spillover.errors import InputError
@@ -23,7 +22,6 @@ class Batch(NamedTuple):
     resized: Tensor  # (batch,) whether that differs from the file's own pixels
     label: Tensor  # (batch,)
     target: Tensor  # (batch,)
-    adversarial: Tensor  # (batch, goals, 3, height, width) uint8; no goals unless files are scored
 
 
 class TrainingBatch(NamedTuple):
@@ -37,15 +35,12 @@ class TrainingBatch(NamedTuple):
 class EvaluationSet(Dataset[Batch]):
     listing: Listing
     size: Size
-    files: AdversarialFiles | None = None
 
     def __len__(self) -> int:
         return len(self.listing)
 
     def __getitem__(self, index: int) -> Batch:
         clean, resized = read_image(self.listing.path(index), self.size)
-        paths = self.files.paths[index] if self.files else []
-        images = torch.stack([clean, *(read_image(path, self.size)[0] for path in paths)])
         labels, targets = self.listing.labels, self.listing.targets
         return Batch(
             torch.tensor(index),
@@ -53,7 +48,6 @@ class EvaluationSet(Dataset[Batch]):
             torch.tensor(resized),
             torch.tensor(labels[index] if labels else NO_CLASS),
             torch.tensor(targets[index] if targets else NO_CLASS),
-            images[1:],
         )
 
 

@@ -151,7 +151,7 @@ class ImageDataModule(LightningDataModule):
 
     def test_dataloader(self) -> DataLoader[Batch]:
         assert self.size and self.trainer
-        dataset = EvaluationSet(self.evaluation, self.size, self.files)
+        dataset = EvaluationSet(self.evaluation, self.size)
         # Padded shards give every process work, even with one image; duplicates are dropped later.
         world, rank = self.trainer.world_size, self.trainer.global_rank
         return self._loader(dataset, DistributedSampler(dataset, world, rank, shuffle=False))

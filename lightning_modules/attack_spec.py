@@ -9,7 +9,7 @@ from jsonargparse import ArgumentError, ArgumentParser
 
 from spillover.attacks import Attack
 from spillover.attacks.methods import Method, find_method, with_arguments
-from spillover.errors import InputError, explain_failure, require
+from spillover.errors import InputError, explain_failure
 from spillover.models import Classifier
 
 # Set by the run rather than by the specification.
@@ -17,12 +17,14 @@ _RUN_SETTINGS = {"model", "epsilon", "seed", "bf16", "compile"}
 
 
 class AttackSpec:
-    """A short name, or a mapping of `name` (short, or a class path) and the method's arguments."""
+    """A short name, or a mapping of `name` (short, or a class path) and the method's arguments.
+
+    Without a name, the arguments are MuMoDIG's.
+    """
 
     def __init__(self, spec: str | dict[str, Any]) -> None:
         arguments = {"name": spec} if isinstance(spec, str) else copy.deepcopy(spec)
-        require("name" in arguments, "The attack needs a name, as in {name: mumodig, steps: 5}.")
-        self.name = str(arguments.pop("name"))
+        self.name = str(arguments.pop("name", "mumodig"))
         self.method, defaults = _find_method(self.name)
         self.parser = ArgumentParser(exit_on_error=False)
         self.parser.add_class_arguments(self.method, skip=set(_RUN_SETTINGS))

@@ -25,8 +25,6 @@ from spillover.models.fingerprint import Identity
 from spillover.models.loading import label
 from spillover.precision import strict_float32
 
-PRECISIONS = ("32-true", "bf16-mixed")
-
 Spec = dict | str
 """A name or a mapping. Bare, since jsonargparse builds any class_path in a typed one."""
 
@@ -79,6 +77,8 @@ class BenchmarkModule(LightningModule, ABC):
         self.keeper = RecordKeeper()
         self.notes: list[str] = []
         self.journal: Journal | None = None
+        self.clean_predictions: dict[int, list[int]] | None = None
+        """By the hash of an image's pixels. A table's runs share these."""
         self.writers: list[Callable[[Batch, int, Examples], None]] = []
         self._stage: str | None = None
 
@@ -108,10 +108,7 @@ class BenchmarkModule(LightningModule, ABC):
     def setup(self, stage: str) -> None:
         if stage == self._stage:
             return
-        require(
-            self.trainer.precision in PRECISIONS,
-            f"precision must be 32-true or bf16-mixed, not {self.trainer.precision}.",
-        )
+        require_precision(self.trainer.precision)
         self.surrogate = load_classifier(self.surrogate_spec)
         if self.data.size is None:
             assert self.surrogate.size is not None
@@ -214,12 +211,13 @@ class BenchmarkModule(LightningModule, ABC):
             outcomes.append(self._outcome(examples))
             if first and goal < self.SHOWN_GOALS:
                 pictured.append(examples)
+        pixels = Draws.for_images(0, batch.clean).keys
         records = Records(
             image=batch.image,
-            pixels=Draws.for_images(0, batch.clean).keys.to(self.device),
+            pixels=pixels.to(self.device),
             label=labels,
             target=targets,
-            clean_prediction=self._classify(batch.clean),
+            clean_prediction=self._classify_clean(batch.clean, pixels.tolist()),
             **{name: torch.stack([one[name] for one in outcomes], 1) for name in outcomes[0]},
         )
         self.keeper.update(records)
@@ -238,9 +236,9 @@ class BenchmarkModule(LightningModule, ABC):
     def _examples(self, batch: Batch, labels: Tensor, targets: Tensor) -> Iterator[Examples]:
         clean, epsilon = batch.clean, self.budget.levels
         if self.data.files:
-            yield from (
-                Examples(clean, read, read, epsilon) for read in batch.adversarial.unbind(1)
-            )
+            for read in self.data.files.read(batch.image.tolist()):
+                read = read.to(self.device)
+                yield Examples(clean, read, read, epsilon)
             return
         for unclipped in self.generate(clean, labels, targets):
             yield Examples(
@@ -264,6 +262,12 @@ class BenchmarkModule(LightningModule, ABC):
         own = self.owns(columns["image"])
         if self.journal and own.any():
             self.journal.keep({name: column[own] for name, column in columns.items()})
+
+    def _classify_clean(self, levels: Tensor, pixels: list[int]) -> Tensor:
+        known = {} if self.clean_predictions is None else self.clean_predictions
+        if not all(key in known for key in pixels):
+            known.update(zip(pixels, self._classify(levels).tolist(), strict=True))
+        return torch.tensor([known[key] for key in pixels], device=self.device)
 
     def _classify(self, levels: Tensor) -> Tensor:
         """(batch, victim rows). Each defence runs once for all the victims."""
@@ -295,6 +299,13 @@ class BenchmarkModule(LightningModule, ABC):
         """Log against optimiser updates, where `self.log` would count batches."""
         for logger in self.loggers:
             logger.log_metrics(scalars, self.global_step)
+
+
+def require_precision(precision: object) -> None:
+    require(
+        str(precision) in ("32", "32-true", "bf16", "bf16-mixed"),
+        f"precision must be 32-true or bf16-mixed, not {precision}.",
+    )
 
 
 def _by_label(specs: Sequence[Spec]) -> dict[str, Spec]:

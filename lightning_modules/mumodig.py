@@ -34,7 +34,7 @@ class MuMoDIGAttackModule(BenchmarkModule):
 
     def __init__(
         self,
-        attack: Spec = {"name": "mumodig"},  # noqa: B006 (flags extend this)
+        attack: Spec = "mumodig",
         surrogate: Spec | Sequence[Spec] = "resnet18.tv_in1k",
         victims: Sequence[Spec] = (
             "resnet18.tv_in1k",

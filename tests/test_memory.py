@@ -4,6 +4,7 @@ import gc
 
 import torch
 
+from datamodules import adversarial
 from spillover import MuMoDIG
 from spillover.flow import DualFlow, Recipe, Training
 from spillover.models import Classifier
@@ -67,3 +68,13 @@ def test_targets_are_attacked_one_at_a_time(flags, imagenet_model_name, monkeypa
     run("test", *flags, *models, "--model.targets", "all", "--data.limit", "1")
     assert len(sizes) == 1000
     assert sizes[-1] - sizes[0] < 1000 * IMAGE_BYTES / 4
+
+
+def test_saved_files_are_read_a_target_at_a_time(flags, monkeypatch):
+    quick = ("--model.attack", "mim", "--model.attack.steps", "1", "--model.targets", "all")
+    run("predict", *flags, *quick, "--data.limit", "2", "--output", "files")
+    events, read, predict = [], adversarial.read_image, Classifier.predict
+    monkeypatch.setattr(adversarial, "read_image", lambda *a: (events.append("r"), read(*a))[1])
+    monkeypatch.setattr(Classifier, "predict", lambda *a: (events.append("p"), predict(*a))[1])
+    run("test", *flags, "--data.limit", "2", "--data.adversarial", "files")
+    assert "".join(events) == "rrpp" * 10 + "pp"  # Two images and two victims, then the clean ones.

@@ -1,32 +1,20 @@
 """The command line: `fit`, `test`, `predict`, `table`, `compare` and `explain`."""
 
 import errno
-import logging
 import sys
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
-from lightning.pytorch.utilities import disable_possible_user_warnings
+import torch
 
 from lightning_modules.commands.compare import compare
 from lightning_modules.commands.explain import explain
+from lightning_modules.commands.messages import silence_libraries
 from lightning_modules.commands.runs import SpilloverCLI
 from lightning_modules.commands.table import make_table
 from spillover.errors import InputError
 
 _OTHER_COMMANDS = {"table": make_table, "compare": compare, "explain": explain}
-
-
-def silence_libraries() -> None:
-    """Hide advice that is meant for this program's authors rather than its users."""
-    for name in ("lightning.pytorch", "lightning.fabric"):
-        logging.getLogger(name).setLevel(logging.WARNING)
-    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
-    disable_possible_user_warnings()
-    warnings.filterwarnings("ignore", module="PIL")  # Its size limit is above ours.
-    for start in ("LightningCLI's args", "The `local_dir_use_symlinks`", r"`isinstance\(treespec"):
-        warnings.filterwarnings("ignore", start)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -39,6 +27,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
             _OTHER_COMMANDS[words[0]](words[1:])
         else:
             SpilloverCLI(words).run()
+    except torch.OutOfMemoryError:
+        sys.exit(
+            "error: The GPU is out of memory. Lower --data.batch_size or "
+            "--model.attack.chunk_size, or for Dual-Flow set --model.gradient_checkpointing true."
+        )
     except (ValueError, OSError) as error:
         cause: BaseException | None = error
         # jsonargparse wraps what a constructor raises.

@@ -22,7 +22,7 @@ from callbacks import (
 )
 from callbacks.run_folder import SIGNATURE, new_folder, require_same_run
 from datamodules import ImageDataModule
-from lightning_modules.benchmark import BenchmarkModule
+from lightning_modules.benchmark import BenchmarkModule, require_precision
 from lightning_modules.commands.parsing import Parser
 from lightning_modules.commands.presets import expand_arguments
 from lightning_modules.commands.signature import generation_parts, scoring_parts
@@ -39,6 +39,10 @@ class SpilloverCLI(LightningCLI):
     """
 
     def __init__(self, arguments: Sequence[str]) -> None:
+        if arguments and arguments[0] in self.subcommands():
+            # As the parser's default, it would pass its surrogate and victims to other modules.
+            command, *flags = arguments
+            arguments = [command, "--model=lightning_modules.MuMoDIGAttackModule", *flags]
         super().__init__(
             BenchmarkModule,
             ImageDataModule,
@@ -60,7 +64,6 @@ class SpilloverCLI(LightningCLI):
         return dict.fromkeys(("fit", "test", "predict"), fixed)
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
-        parser.set_defaults({"model": {"class_path": "lightning_modules.MuMoDIGAttackModule"}})
         parser.add_argument(
             "--output", type=str | None, help="The run folder; by default a new one under runs/."
         )
@@ -77,6 +80,7 @@ class SpilloverCLI(LightningCLI):
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
         config, given = self.config[self.subcommand], self.config_init[self.subcommand].trainer
         config.trainer.precision = given.precision or _default_precision(given.accelerator)
+        require_precision(config.trainer.precision)  # Lightning would swap 16-mixed for another.
         self.folder = folder = self._run_folder(config.output, config.ckpt_path)
         # Without its folder and checkpoint, the saved config serves any later command as it is.
         dump = self._parser(self.subcommand).dump(config, skip_none=False)

@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,6 +20,7 @@ from spillover.errors import require
 from spillover.files import replacing
 
 Flags = dict[str, Any]
+Predictions = dict[int, list[int]]
 
 
 def words(stage: str, flags: Flags) -> list[str]:
@@ -26,8 +28,9 @@ def words(stage: str, flags: Flags) -> list[str]:
     return [stage, *(f"--{flag}={text}" for flag, text in texts.items())]
 
 
-def launch(stage: str, flags: Flags) -> None:
+def launch(stage: str, flags: Flags, clean_predictions: Predictions | None = None) -> None:
     cli = SpilloverCLI(words(stage, flags))
+    cli.model.clean_predictions = clean_predictions
     if cli.trainer.world_size == 1:
         cli.run()
     else:  # DDP starts its processes by repeating the command, which must not be the whole table.
@@ -39,6 +42,8 @@ def launch(stage: str, flags: Flags) -> None:
 class Store:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self.clean_predictions: dict[str, Predictions] = defaultdict(dict)
+        """For each list of victims and defences."""
 
     def trained(self, flags: Flags, surrogate: str) -> Path:
         """The checkpoint of this training run, which is started or resumed if need be."""
@@ -55,7 +60,7 @@ class Store:
     @contextmanager
     def cells(self, flags: Flags, surrogate: str) -> Iterator["Cells"]:
         with self._claim("sets", "test", flags, surrogate) as folder:
-            yield Cells(folder, flags)
+            yield Cells(folder, flags, self.clean_predictions)
 
     @contextmanager
     def _claim(self, kind: str, stage: str, flags: Flags, surrogate: str) -> Iterator[Path]:
@@ -69,8 +74,8 @@ class Store:
 class Cells:
     """The scores of one adversarial set, by victim fingerprint, defence and input."""
 
-    def __init__(self, folder: Path, flags: Flags) -> None:
-        self.folder, self.flags = folder, flags
+    def __init__(self, folder: Path, flags: Flags, clean: dict[str, Predictions]) -> None:
+        self.folder, self.flags, self.clean = folder, flags, clean
         self.path = folder / "cells.json"
         self.known: dict[str, Any] = (
             json.loads(self.path.read_bytes()) if self.path.exists() else {}
@@ -88,7 +93,8 @@ class Cells:
         elif save:
             scoring["data.adversarial"] = str(self._images())
         output = str(self.folder / f"scores-{digest([list(victims), scoring])}")
-        launch("test", self.flags | scoring | {"output": output})
+        clean = self.clean[digest([list(victims), defenses])]
+        launch("test", self.flags | scoring | {"output": output}, clean)
         report = json.loads(Path(output, results.FILE_NAME).read_bytes())
         rows = [row for row in report["results"] if row["target"] is None]
         for i, row in enumerate(rows):  # The victims vary fastest.

@@ -38,6 +38,7 @@ class Grid:
         self.victims = list(dict.fromkeys(v for c in self.columns.values() for v in c.victims))
         self.store = Store(Path(table.output))
         self.fingerprints: dict[str, str] = {}
+        self.class_counts: dict[str, int] = {}
         self.notes: dict[str, None] = {}
 
     def check(self) -> None:
@@ -57,6 +58,7 @@ class Grid:
             if name in self.table.models and name in PAPER_MODELS:
                 self.notes[f"{name} is {classifier.name} here, not the paper's weights."] = None
             self.fingerprints[name] = behaviour(classifier)
+            self.class_counts[name] = classifier.class_count()
         for defense in {column.defense for column in self.columns.values()} - {None}:
             load_defense(str(defense))
         for row in self.rows:
@@ -142,6 +144,9 @@ class Grid:
             yield {}
             return
         targets = (self.table.settings | row.method.set | self.user_flags).get("model.targets")
+        if targets == "all":
+            targets = range(self.class_counts[row.surrogate])
+        require(not isinstance(targets, str), f"{row.name} needs a list of targets, not {targets}.")
         yield from ({"model.targets": [target]} for target in targets or PAPER_TARGETS)
 
     def _flags(self, row: Row, stage: str, targets: Flags) -> Flags:

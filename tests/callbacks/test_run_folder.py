@@ -10,6 +10,7 @@ import pytest
 
 from callbacks import images
 from lightning_modules import MuMoDIGAttackModule
+from lightning_modules.commands.runs import SpilloverCLI
 from tests.commands import refusal, report, run, run_in_new_process
 from tests.stand_ins import save_image
 
@@ -89,3 +90,12 @@ def test_a_finished_run_is_not_repeated_and_another_is_refused(
     save_image(Path("data/images/3.png"), seed=5)
     assert "differs in: image files" in refusal("test", *settings)
     assert (contents("out"), report("out")) == before
+
+
+@pytest.mark.parametrize(
+    ("flow", "stored"), [(False, "039fefc06973736d"), (True, "df8d160eb507f59b")]
+)
+def test_a_stored_runs_settings_keep_their_digest(dataset, flow, stored):
+    """A new setting must not make finished runs and a table's trained weights unrecognisable."""
+    cli = SpilloverCLI(["test", *["--config=dualflow.yaml"] * flow, f"--data.root={dataset}"])
+    assert cli.generation_parts()["model settings"] == stored

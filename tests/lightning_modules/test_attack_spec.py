@@ -33,7 +33,6 @@ def test_a_full_specification_chooses_parts(flags, surrogate):
     [
         ("mumodog", "Did you mean 'mumodig'"),
         ("no.such.Attack", "Cannot import"),
-        ({"steps": 3}, "needs a name"),
         ({"name": "mumodig", "stepz": 3}, "stepz"),
         ({"name": "mumodig", "steps": "many"}, "steps"),
     ],

@@ -10,7 +10,7 @@ from spillover import DualFlow
 from spillover.flow import Recipe
 from spillover.trained import TrainedWeights
 from tests.commands import events, refusal, report, run, run_in_new_process, table
-from tests.stand_ins import random_images, read_levels
+from tests.stand_ins import random_images, read_levels, save_tiny_autoencoder
 
 LAST = "checkpoints/last.ckpt"
 
@@ -200,6 +200,18 @@ def test_the_inception_preset_runs_at_299_pixels_on_a_velocity_model(
     choices = ("--model.sampler", "ddpm", "--data.limit", "1", "--output", "out")
     run("test", *settings, "--ckpt_path", f"fit/{LAST}", *choices)
     assert (report("out")["data"]["size"], report("out")["max_linf"]) == ([299, 299], 16)
+
+
+def test_a_tiny_autoencoder_travels_with_the_weights(flow_flags):
+    tiny = ("--model.autoencoder", save_tiny_autoencoder("tiny"))
+    run("fit", *flow_flags, *tiny, "--trainer.precision", "bf16-mixed", "--output", "fit")
+    assert all(value.any() for value in weights("fit").values())
+    assert type(DualFlow.load(f"fit/{LAST}").backbone.vae).__name__ == "AutoencoderTiny"
+    assert "autoencoder tiny, not None" in refusal(
+        "test", *flow_flags, "--ckpt_path", f"fit/{LAST}"
+    )
+    run("test", *flow_flags, *tiny, "--ckpt_path", f"fit/{LAST}", "--output", "out")
+    assert report("out")["attack"]["autoencoder"] == "tiny"
 
 
 def test_all_1000_classes_can_be_targets(flow_flags, imagenet_model_name):

@@ -6,6 +6,7 @@ import pytest
 import timm
 import torch
 from PIL import Image
+from torchvision.transforms.functional import resize
 
 from spillover import defend, load_classifier
 from tests import probes
@@ -106,14 +107,15 @@ def test_each_image_can_have_its_own_target(flags, dataset):
     assert all(int(row["success"]) == (row["prediction"] == row["target"]) for row in records)
 
 
-def test_batch_size_and_process_count_change_no_file(flags):
-    common = [*flags, *QUICK, "--data.limit", "5"]
+@pytest.mark.parametrize("count", [1, 5])
+def test_batch_size_and_process_count_change_no_file(flags, count):
+    common = [*flags, *QUICK, "--data.limit", count]
     run("predict", *common, "--data.batch_size", "5", "--output", "one")
     run_in_new_process("predict", *common, "--data.batch_size", "2", "--trainer.devices", "2")
     (two,) = Path("runs").iterdir()
-    for name in ["labels.csv", *(f"images/{i}.png" for i in range(5))]:
+    for name in ["labels.csv", *(f"images/{i}.png" for i in range(count))]:
         assert (two / name).read_bytes() == Path("one", name).read_bytes()
-    assert len(list((two / "images").iterdir())) == 5
+    assert len(list((two / "images").iterdir())) == count
 
 
 @pytest.mark.parametrize("count", [1, 5])
@@ -123,6 +125,22 @@ def test_two_processes_count_each_image_once(flags, count):
     run_in_new_process("test", *common, "--trainer.devices", "2", "--output", "two")
     assert report("two")["results"] == report("one")["results"]
     assert report("two")["results"][0]["n"] == count
+
+
+def test_a_transformer_of_another_size_gets_the_images_resized(
+    flags, transformer_name, transformer
+):
+    common = [*flags, *QUICK, "--data.size", "299", "--data.limit", "4"]
+    run("predict", *common, "--output", "files")
+    run("test", *common, "--model.victims", [transformer_name], "--output", "out")
+    for folder, column in (("clean", "clean_prediction"), ("images", "prediction")):
+        levels = torch.stack(
+            [torch.tensor(read_levels(f"files/{folder}/{i}.png")) for i in range(4)]
+        )
+        assert levels.shape == (4, 299, 299, 3)
+        small = resize(levels.permute(0, 3, 1, 2) / 255, [32, 32])
+        found = [int(row[column]) for row in table("out/records.csv")]
+        assert found == transformer.predict(small).tolist()
 
 
 def test_bf16_keeps_the_budget(flags):

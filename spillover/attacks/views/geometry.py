@@ -87,10 +87,12 @@ class ResizePad(View):
     def __call__(self, images: Tensor, draws: Draws) -> Tensor:
         height, width = images.shape[-2:]
         growth, top, left = draws.uniform(3, 1).unbind(1)
-        return self._matrix(height, growth, top) @ images @ self._matrix(width, growth, left).mT
+        resized = self._matrix(height, growth, top)[:, None] @ images
+        # Stacked channels spare a copy of the matrix for each.
+        return (resized.flatten(1, 2) @ self._matrix(width, growth, left).mT).view(images.shape)
 
     def _matrix(self, side: int, growth: Tensor, place: Tensor) -> Tensor:
-        """All three steps along one axis, as (rows, 1, side, side) interpolation weights.
+        """All three steps along one axis, as (rows, side, side) interpolation weights.
 
         Bilinear resizing is separable, so rows of different sizes share one matrix product.
         """
@@ -106,7 +108,7 @@ class ResizePad(View):
             for source, part in _neighbours(on_image):
                 index = source.long().clamp(max=side - 1)
                 weights.scatter_add_(2, index[..., None], (share * inside * part)[..., None])
-        return weights[:, None]
+        return weights
 
 
 @dataclass

@@ -30,6 +30,15 @@ def test_dualflow_yaml_is_the_papers_recipe(capsys):
     )
 
 
+def test_another_module_starts_from_its_own_defaults(capsys):
+    model = resolved(capsys, "--model", "DualFlowModule")["model"]["init_args"]
+    assert (model["surrogate"], model["victims"], len(model["targets"])) == (
+        "Res-152",
+        ["Res-152"],
+        8,
+    )
+
+
 def test_a_shared_parent_does_not_undo_an_earlier_preset(capsys):
     config = resolved(capsys, "--config=dualflow-inception", "-c", "dualflow-single.yaml")
     model = config["model"]["init_args"]
@@ -54,6 +63,7 @@ def test_a_shared_parent_does_not_undo_an_earlier_preset(capsys):
         (["--data.limit", "0"], "limit"),
         (["--data.root", "null"], "has class 243"),
         (["--trainer.precision", "bf16-true"], "precision"),
+        (["--trainer.precision", "16-mixed"], "precision"),
         (["--trainer.precision", "16-true"], "precision"),
         (["--trainer.precision", "64-true"], "precision"),
         (["--ckpt_path", "last.ckpt"], "no weights"),
@@ -89,7 +99,7 @@ def test_without_imagenet_fit_stops_at_once_in_one_line():
     ("module", "absent"),
     [
         ("spillover", {"lightning", "diffusers", "peft", "open_clip"}),
-        ("cli", {"diffusers", "peft", "open_clip", "foolbox"}),
+        ("lightning_modules.commands", {"diffusers", "peft", "open_clip", "foolbox"}),
     ],
 )
 def test_heavy_libraries_load_only_when_needed(module, absent):

@@ -7,6 +7,7 @@ import torch
 
 from lightning_modules.commands import store
 from lightning_modules.commands.table_spec import parse_table
+from spillover import Classifier
 from spillover.models.papers import PAPER_MODELS
 from tests.commands import REPOSITORY, refusal, report, run, table
 from tests.stand_ins import nrp_state, save_image
@@ -19,7 +20,7 @@ def launches(monkeypatch):
     """The stages of the runs that tables start."""
     stages, launch = [], store.launch
     monkeypatch.setattr(
-        store, "launch", lambda stage, flags: (stages.append(stage), launch(stage, flags))
+        store, "launch", lambda stage, *rest: (stages.append(stage), launch(stage, *rest))
     )
     return stages
 
@@ -59,6 +60,21 @@ def test_finished_work_is_reused_and_changed_work_is_not(grid, dataset, launches
     assert stages("--attacks", "[mim]", "--model.epsilon", "8") == ["predict", "test"]
     save_image(Path("data/images/3.png"), seed=99)
     assert stages("--attacks", "[mim]") == ["predict", "test"]
+
+
+def test_each_victim_sees_each_clean_image_once(grid, monkeypatch):
+    seen, predict = [], Classifier.predict
+    monkeypatch.setattr(Classifier, "predict", lambda *a: (seen.extend(a[1]), predict(*a))[1])
+    run(*grid, "--defenses", "[jpeg]")
+    images, victims, versions, rows = 10, 2, 2, 2
+    assert len(seen) == images * victims * versions * (1 + rows)
+
+
+def test_a_per_target_method_takes_all_targets(grid):
+    methods = {"M": {"per_target": True, "set": {"model.attack": "mim", "model.targets": "all"}}}
+    run(*grid, "--attacks", "[M]", "--methods", json.dumps(methods), "--data.limit", "1")
+    made = Path("runs/tables/sets").glob("*/adversarial/labels.csv")
+    assert sorted(table(path)[0]["targeted_label"] for path in made) == list("0123456789")
 
 
 def test_a_sweep_makes_a_row_for_each_value(grid):

@@ -4,13 +4,19 @@ from itertools import pairwise
 
 import pytest
 import torch
-from diffusers import DDIMInverseScheduler, DDIMScheduler, DDPMScheduler, StableDiffusionPipeline
+from diffusers import (
+    AutoencoderTiny,
+    DDIMInverseScheduler,
+    DDIMScheduler,
+    DDPMScheduler,
+    StableDiffusionPipeline,
+)
 
 from spillover import InputError
 from spillover.budget import to_levels
 from spillover.models.fingerprint import Identity
 from spillover.trained import TrainedWeights
-from tests.stand_ins import numbered_draws, random_images
+from tests.stand_ins import numbered_draws, random_images, save_tiny_autoencoder
 
 
 @pytest.fixture(params=["stable_diffusion", "stable_diffusion_2"])
@@ -117,3 +123,40 @@ def test_noise_belongs_to_the_image(make_flow, variant, sampler):
 def test_untrained_targets_are_refused(make_flow):
     with pytest.raises(InputError, match="targets 1, 7, not 3"):
         make_flow()(random_images(1), 3)
+
+
+@pytest.mark.parametrize("sampler", ["ddim", "ddpm"])
+def test_targets_that_share_a_pass_do_not_mix(make_flow, sampler):
+    flow, levels = make_flow(trained=True), to_levels(random_images(2))
+    sets = [torch.tensor([1, 7]), torch.tensor([7, 7]), torch.tensor([7, 1])]
+    apart = [next(flow.sample(levels, [targets], sampler=sampler)) for targets in sets]
+    together = list(flow.sample(levels, sets, sampler=sampler))
+    torch.testing.assert_close(together, apart, atol=1e-4, rtol=0)
+
+
+def test_weights_stored_in_bf16_stay_close_to_float32(make_flow):
+    flow, levels, targets = make_flow(), to_levels(random_images(2)), [torch.tensor([1, 7])]
+    (exact,) = flow.sample(levels, targets)
+    flow.backbone.store_in_bf16()
+    with torch.autocast("cpu"):
+        (rounded,) = flow.sample(levels, targets)
+    assert 0 < (rounded - exact).abs().mean() < 0.1 * exact.std()
+    assert {p.dtype for p in flow.backbone.trained_parameters().values()} == {torch.float32}
+
+
+@torch.no_grad()
+def test_a_tiny_autoencoder_makes_diffusers_round_trip(make_flow, tmp_path):
+    folder, images = save_tiny_autoencoder(tmp_path / "tiny"), random_images(2)
+    backbone, tiny = make_flow(autoencoder=folder).backbone, AutoencoderTiny.from_pretrained(folder)
+    expected = (tiny.decode(tiny.encode(2 * images - 1).latents).sample + 1) / 2
+    torch.testing.assert_close(backbone.decode(backbone.encode(images), images), expected)
+
+
+def test_an_autoencoder_that_does_not_fit_is_refused(make_flow, stable_diffusion, tmp_path):
+    for folder, message in (
+        (save_tiny_autoencoder(tmp_path / "wide", latent_channels=16), "16 channels"),
+        (f"{stable_diffusion}/unet", "is a UNet2DConditionModel"),
+        ("nowhere/at-all", "Cannot load the autoencoder"),
+    ):
+        with pytest.raises(InputError, match=message):
+            make_flow(autoencoder=folder)
