@@ -35,7 +35,7 @@ class Gallery:
             )
 
     def entries(self, module: Any) -> Iterator[dict[str, Any]]:
-        records, names = module.records, class_names(module.victims[0])
+        records, names = module.records, class_names(module.panel.victims[0])
         success, rows = records.success, records.image.tolist()
         for image, (goal, pictures) in self.pictures.items():
             row = rows.index(image)
@@ -52,7 +52,7 @@ class Gallery:
                         "after": names[records.prediction[row, goal, 0, v]],
                         "success": bool(success[row, goal, 0, v]),
                     }
-                    for v, victim in enumerate(module.victim_rows)
+                    for v, victim in enumerate(module.panel.rows)
                     if victim.defense is None
                 ],
             }
@@ -66,7 +66,7 @@ def write_report(path: Path, report: dict[str, Any], module: Any, gallery: Galle
     page = templates.get_template("report.html").render(
         report,
         gallery=list(gallery.entries(module)),
-        class_names=class_names(module.victims[0]),
+        class_names=class_names(module.panel.victims[0]),
         config=yaml.safe_dump(report["settings"], sort_keys=False, allow_unicode=True),
     )
     with replacing(path) as scratch:

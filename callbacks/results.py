@@ -87,7 +87,7 @@ def _record_rows(module: Any) -> Iterator[tuple[object, ...]]:
         one: Any = Records(*(column.tolist() for column in columns))
         success, pixels = successes.tolist(), f"h{one.pixels % 2**64:016x}"
         for (g, target), (i, shown), (v, victim) in product(
-            enumerate(one.target), enumerate(module.inputs), enumerate(module.victim_rows)
+            enumerate(one.target), enumerate(module.inputs), enumerate(module.panel.rows)
         ):
             yield (
                 *(names[one.image], one.label, None if target == NO_CLASS else target, shown),

@@ -7,23 +7,21 @@ from typing import Any, NamedTuple
 
 import torch
 from lightning import LightningModule
-from torch import Tensor, nn
+from torch import Tensor
 
 from datamodules import Batch, ImageDataModule
 from spillover.budget import Budget, from_levels, to_levels
-from spillover.defenses import load_defense
 from spillover.distortion import linf, psnr, ssim
 from spillover.draws import Draws
 from spillover.errors import require
 from spillover.journal import Columns, Journal
 from spillover.manifest import Goals, Origin
-from spillover.metrics import NO_CLASS, Input, RecordKeeper, Records, Result, Victim, summarise
+from spillover.metrics import NO_CLASS, Input, RecordKeeper, Records, Result, summarise
 from spillover.models import Classifier, load_classifier
 from spillover.models.classes import class_names, find_classes
 from spillover.models.classifier import require_same_classes
 from spillover.models.fingerprint import Identity
-from spillover.models.loading import label
-from spillover.precision import strict_float32
+from spillover.panel import Panel
 
 Spec = dict | str
 """A name or a mapping. Bare, since jsonargparse builds any class_path in a typed one."""
@@ -69,16 +67,12 @@ class BenchmarkModule(LightningModule, ABC):
     ) -> None:
         super().__init__()
         self.surrogate_spec = surrogate
-        self.victim_specs, self.defense_specs = _by_label(victims), _by_label(defenses)
+        self.panel = Panel(victims, defenses)
         self.budget = Budget(epsilon)
         self.inputs: list[Input] = list(dict.fromkeys(["adversarial", *inputs]))
-        self.victims, self.defenses = nn.ModuleList(), nn.ModuleList()
-        self.victim_rows: list[Victim] = []
         self.keeper = RecordKeeper()
         self.notes: list[str] = []
         self.journal: Journal | None = None
-        self.clean_predictions: dict[int, list[int]] | None = None
-        """By the hash of an image's pixels. A table's runs share these."""
         self.writers: list[Callable[[Batch, int, Examples], None]] = []
         self._stage: str | None = None
 
@@ -108,7 +102,6 @@ class BenchmarkModule(LightningModule, ABC):
     def setup(self, stage: str) -> None:
         if stage == self._stage:
             return
-        require_precision(self.trainer.precision)
         self.surrogate = load_classifier(self.surrogate_spec)
         if self.data.size is None:
             assert self.surrogate.size is not None
@@ -119,7 +112,8 @@ class BenchmarkModule(LightningModule, ABC):
         if files:
             self._adopt_files()
         if stage != "predict" and len(self.data.evaluation):
-            self._load_victims(required=stage == "test")
+            require(self.panel.victim_specs or stage != "test", "There are no victims to score.")
+            self.panel.load(self.origin.surrogate)
         self._check_classes()
         self._stage = stage
 
@@ -159,24 +153,9 @@ class BenchmarkModule(LightningModule, ABC):
         )
         self.budget = Budget(self.origin.epsilon)
 
-    def _load_victims(self, required: bool) -> None:
-        require(self.victim_specs or not required, "There are no victims to score.")
-        self.defenses = nn.ModuleList(map(load_defense, self.defense_specs.values()))
-        victims = {name: load_classifier(spec) for name, spec in self.victim_specs.items()}
-        self.victims = nn.ModuleList(victims.values())
-        surrogate = self.origin.surrogate
-        white_box = {
-            name: Identity.of(v).shares_weights_with(surrogate) for name, v in victims.items()
-        }
-        self.victim_rows = [
-            Victim(name, victim.name, white_box[name], defense)
-            for defense in (None, *self.defense_specs)
-            for name, victim in victims.items()
-        ]
-
     def _check_classes(self) -> None:
         listing = self.data.evaluation
-        models: list[Any] = [*self.victims]
+        models = [*self.panel.victims]
         if not (self.data.files and listing.labels):
             models.insert(0, self.surrogate)
         count = require_same_classes(models)
@@ -217,7 +196,7 @@ class BenchmarkModule(LightningModule, ABC):
             pixels=pixels.to(self.device),
             label=labels,
             target=targets,
-            clean_prediction=self._classify_clean(batch.clean, pixels.tolist()),
+            clean_prediction=self.panel.classify_clean(batch.clean, pixels.tolist()),
             **{name: torch.stack([one[name] for one in outcomes], 1) for name in outcomes[0]},
         )
         self.keeper.update(records)
@@ -251,7 +230,7 @@ class BenchmarkModule(LightningModule, ABC):
             "linf": torch.stack([linf(images, examples.clean) for images in shown], 1),
             "psnr": psnr(examples.adversarial, examples.clean),
             "ssim": ssim(examples.adversarial, examples.clean),
-            "prediction": torch.stack([self._classify(images) for images in shown], 1),
+            "prediction": torch.stack([self.panel.classify(images) for images in shown], 1),
         }
 
     def owns(self, images: Tensor) -> Tensor:
@@ -263,20 +242,6 @@ class BenchmarkModule(LightningModule, ABC):
         if self.journal and own.any():
             self.journal.keep({name: column[own] for name, column in columns.items()})
 
-    def _classify_clean(self, levels: Tensor, pixels: list[int]) -> Tensor:
-        known = {} if self.clean_predictions is None else self.clean_predictions
-        if not all(key in known for key in pixels):
-            known.update(zip(pixels, self._classify(levels).tolist(), strict=True))
-        return torch.tensor([known[key] for key in pixels], device=self.device)
-
-    def _classify(self, levels: Tensor) -> Tensor:
-        """(batch, victim rows). Each defence runs once for all the victims."""
-        images = from_levels(levels)
-        with strict_float32(self.device):
-            versions = [images, *(defense(images) for defense in self.defenses)]
-        victims: list[Any] = [*self.victims]
-        return torch.stack([v.predict(version) for version in versions for v in victims], 1)
-
     def on_test_epoch_end(self) -> None:
         self.score("test")
 
@@ -284,7 +249,7 @@ class BenchmarkModule(LightningModule, ABC):
         self.records = self.keeper.collect()
         targets = self.origin.targets if isinstance(self.origin.targets, list) else []
         self.results = summarise(
-            self.records, self.victim_rows, self.inputs, targets, self.budget.levels
+            self.records, self.panel.rows, self.inputs, targets, self.budget.levels
         )
         scalars = {}
         for row in self.results:
@@ -299,16 +264,3 @@ class BenchmarkModule(LightningModule, ABC):
         """Log against optimiser updates, where `self.log` would count batches."""
         for logger in self.loggers:
             logger.log_metrics(scalars, self.global_step)
-
-
-def require_precision(precision: object) -> None:
-    require(
-        str(precision) in ("32", "32-true", "bf16", "bf16-mixed"),
-        f"precision must be 32-true or bf16-mixed, not {precision}.",
-    )
-
-
-def _by_label(specs: Sequence[Spec]) -> dict[str, Spec]:
-    labels = [label(spec) for spec in specs]
-    require(len(set(labels)) == len(labels), f"A name is listed twice in {labels}.")
-    return dict(zip(labels, specs, strict=True))

@@ -175,10 +175,10 @@ class TrainedModule(BenchmarkModule):
         self.log_dict(shown, prog_bar=True, logger=False)
 
     def validation_step(self, batch: Batch, batch_idx: int) -> dict[str, Any] | None:
-        return self.test_step(batch, batch_idx) if self.victims else None
+        return self.test_step(batch, batch_idx) if self.panel.victims else None
 
     def on_validation_epoch_end(self) -> None:
-        if self.victims:
+        if self.panel.victims:
             self.score("val")
 
     def trained_weights(self) -> TrainedWeights:

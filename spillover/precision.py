@@ -1,7 +1,8 @@
 """Where bfloat16 is used: inside networks only, and by default only where it is faster."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import Any
 
 import torch
 
@@ -24,12 +25,18 @@ def autocast(device: torch.device, bf16: bool) -> torch.autocast:
 @contextmanager
 def float32_products(precision: str) -> Iterator[None]:
     """torch's setting for a while: "high" lets a GPU multiply matrices in 10-bit TF32."""
-    before = torch.get_float32_matmul_precision()
+    # The caller may have used the older switch or the backends' own, and each must come back.
+    backends: list[Any] = [torch.backends.cuda.matmul, torch.backends.mkldnn.matmul]  # type: ignore[attr-defined]
+    before, overall = [backend.fp32_precision for backend in backends], "highest"
+    with suppress(RuntimeError):  # It cannot be read once a backend differs from it.
+        overall = torch.get_float32_matmul_precision()
     torch.set_float32_matmul_precision(precision)
     try:
         yield
     finally:
-        torch.set_float32_matmul_precision(before)
+        torch.set_float32_matmul_precision(overall)
+        for backend, setting in zip(backends, before, strict=True):
+            backend.fp32_precision = setting
 
 
 @contextmanager

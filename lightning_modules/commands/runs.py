@@ -22,13 +22,15 @@ from callbacks import (
 )
 from callbacks.run_folder import SIGNATURE, new_folder, require_same_run
 from datamodules import ImageDataModule
-from lightning_modules.benchmark import BenchmarkModule, require_precision
+from lightning_modules.benchmark import BenchmarkModule
 from lightning_modules.commands.parsing import Parser
 from lightning_modules.commands.presets import expand_arguments
 from lightning_modules.commands.signature import generation_parts, scoring_parts
 from spillover import manifest
+from spillover.errors import require
 from spillover.precision import has_native_bf16
 
+_PRECISIONS = ("32-true", "bf16-mixed", "32", "bf16")  # With Lightning's short forms.
 _LAST_WRITTEN = {"test": results.FILE_NAME, "predict": manifest.FILE_NAME}
 
 
@@ -80,7 +82,10 @@ class SpilloverCLI(LightningCLI):
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
         config, given = self.config[self.subcommand], self.config_init[self.subcommand].trainer
         config.trainer.precision = given.precision or _default_precision(given.accelerator)
-        require_precision(config.trainer.precision)  # Lightning would swap 16-mixed for another.
+        require(
+            str(config.trainer.precision) in _PRECISIONS,
+            f"precision must be 32-true or bf16-mixed, not {config.trainer.precision}.",
+        )
         self.folder = folder = self._run_folder(config.output, config.ckpt_path)
         # Without its folder and checkpoint, the saved config serves any later command as it is.
         dump = self._parser(self.subcommand).dump(config, skip_none=False)

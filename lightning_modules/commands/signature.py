@@ -60,10 +60,10 @@ def scoring_parts(stage: str, settings: dict[str, Any], module: BenchmarkModule)
         "command": [stage, settings["trainer"][f"limit_{stage}_batches"]],
         "surrogate": behaviour(module.surrogate),
         "victims": [
-            [*map(behaviour, module.victims)],
-            list(module.victim_specs) if stage == "test" else [],
+            [*map(behaviour, module.panel.victims)],
+            list(module.panel.victim_specs) if stage == "test" else [],
         ],
-        "defenses": [module.defense_specs, module.inputs] if stage == "test" else None,
+        "defenses": [module.panel.defense_specs, module.inputs] if stage == "test" else None,
         "adversarial files": files and _versions(path for group in files.paths for path in group),
     }
     return {name: digest(part) for name, part in parts.items()}

@@ -18,9 +18,9 @@ from lightning_modules.commands.signature import digest
 from spillover import manifest
 from spillover.errors import require
 from spillover.files import replacing
+from spillover.panel import Predictions
 
 Flags = dict[str, Any]
-Predictions = dict[int, list[int]]
 
 
 def words(stage: str, flags: Flags) -> list[str]:
@@ -30,7 +30,7 @@ def words(stage: str, flags: Flags) -> list[str]:
 
 def launch(stage: str, flags: Flags, clean_predictions: Predictions | None = None) -> None:
     cli = SpilloverCLI(words(stage, flags))
-    cli.model.clean_predictions = clean_predictions
+    cli.model.panel.clean_predictions = clean_predictions
     if cli.trainer.world_size == 1:
         cli.run()
     else:  # DDP starts its processes by repeating the command, which must not be the whole table.
