@@ -88,18 +88,24 @@ def time_peer(
     attack = getattr(torchattack, name)(
         model.network, normalize=normalize, device=setting.device, eps=16 / 255, **options
     )
-    return _time(setting, partial(attack, images, labels), count)
+    return _time(setting, attack, images, labels)
 
 
 def time_ours(
     setting: Setting, surrogate: str, name: str, count: int, options: dict[str, Any]
 ) -> Timing:
     model, images, labels = _problem(setting, surrogate, count)
-    return _time(setting, partial(create_attack(name, model, **options), images, labels), count)
+    return _time(setting, create_attack(name, model, **options), images, labels)
 
 
-def _time(setting: Setting, attack: Any, count: int) -> Timing:
-    return measure(attack, count, setting.device, rounds=1)
+def _time(setting: Setting, attack: Any, images: Tensor, labels: Tensor) -> Timing:
+    lengths = iter([attack.steps if setting.gpu else 1, attack.steps])  # One step warms a CPU.
+
+    def run() -> None:
+        attack.steps = next(lengths)
+        attack(images, labels)
+
+    return measure(run, len(images), setting.device, rounds=1)
 
 
 def _problem(setting: Setting, surrogate: str, count: int) -> tuple[Classifier, Tensor, Tensor]:

@@ -32,14 +32,14 @@ class Command(NamedTuple):
 
 
 def start_up(setting: Setting) -> None:
-    print(f"\n{'Starting':58}{'seconds':>10}")
+    print(f"\n{'Starting':66}{'seconds':>10}")
     for words in (
         ["--help"],
         ["test", "--help"],
         ["test", "--config", "mumodgi"],
         ["test", "--model.epsilom", "8"],
     ):
-        print(f"  {'cli.py ' + ' '.join(words):56}{_run(*words, check=False).seconds:10.2f}")
+        print(f"  {'cli.py ' + ' '.join(words):64}{_run(*words, check=False).seconds:10.2f}")
 
 
 def indexing(setting: Setting) -> None:
@@ -56,7 +56,7 @@ def indexing(setting: Setting) -> None:
 
 
 def scoring(setting: Setting) -> None:
-    count, victims = 256 if setting.gpu else 8, [_model(setting, name) for name in _VICTIMS]
+    count, victims = 256 if setting.gpu else 4, [_model(setting, name) for name in _VICTIMS]
     heading(f"Scoring {len(victims)} victims behind {len(_DEFENSES)} defences and none", "s/image")
     bare = isolated(_time_forward_passes, setting, victims, count)
     line("the victims' forward passes alone, clean and adversarial", bare, bare)
@@ -66,7 +66,7 @@ def scoring(setting: Setting) -> None:
 
 
 def scale(setting: Setting) -> None:
-    attack, count = ("mumodig", 256) if setting.gpu else ("spillover-fast", 8)
+    attack, count = ("mumodig", 256) if setting.gpu else ("spillover-fast", 4)
     heading(f"Whole commands, {attack}; GiB is the host's", "s/image")
     library = isolated(time_ours, setting, RESNET, attack, min(count, 128), {})
     line("the library's attack alone", library, library)

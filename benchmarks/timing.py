@@ -1,5 +1,6 @@
 """Timing a contender in a process of its own, and printing it beside the others."""
 
+import math
 import multiprocessing
 import resource
 import sys
@@ -80,7 +81,7 @@ def host_peak(usage: resource.struct_rusage | None = None) -> float:
 
 
 def heading(title: str, unit: str) -> None:
-    print(f"\n{title:58}{unit:>10}{'speed':>8}{'GiB':>7}{'start, s':>10}", flush=True)
+    print(f"\n{title:66}{unit:>10}{'speed':>8}{'GiB':>7}{'start, s':>10}", flush=True)
 
 
 def line(name: str, timing: Timing, baseline: Timing, target: float | None = None) -> None:
@@ -88,8 +89,8 @@ def line(name: str, timing: Timing, baseline: Timing, target: float | None = Non
     verdict = (
         "" if target is None else f"  target {target:g}×: {'met' if ratio >= target else 'missed'}"
     )
-    figures = f"{timing.seconds:10.4g}{ratio:7.2f}×{timing.gibibytes:7.1f}{timing.start:10.1f}"
-    print(f"  {name:56}{figures}{verdict}", flush=True)
+    figures = f"{timing.seconds:10.4g}{math.floor(100 * ratio) / 100:7.2f}×{timing.gibibytes:7.1f}{timing.start:10.1f}"
+    print(f"  {name:64}{figures}{verdict}", flush=True)
 
 
 def fastest(timings: Mapping[T, Timing]) -> tuple[T, Timing]:
