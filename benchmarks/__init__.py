@@ -1,1 +1,1 @@
-"""Measurements of speed and strength, each run as `python -m benchmarks.NAME`."""
+"""`python -m benchmarks` measures speed; `frontier` and `miniature_ablation` measure success."""
