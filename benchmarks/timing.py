@@ -85,11 +85,12 @@ def heading(title: str, unit: str) -> None:
 
 
 def line(name: str, timing: Timing, baseline: Timing, target: float | None = None) -> None:
-    ratio = baseline.seconds / timing.seconds
+    # Rounded down, so that a near miss does not print as the target.
+    ratio = math.floor(100 * baseline.seconds / timing.seconds) / 100
     verdict = (
         "" if target is None else f"  target {target:g}×: {'met' if ratio >= target else 'missed'}"
     )
-    figures = f"{timing.seconds:10.4g}{math.floor(100 * ratio) / 100:7.2f}×{timing.gibibytes:7.1f}{timing.start:10.1f}"
+    figures = f"{timing.seconds:10.4g}{ratio:7.2f}×{timing.gibibytes:7.1f}{timing.start:10.1f}"
     print(f"  {name:64}{figures}{verdict}", flush=True)
 
 
