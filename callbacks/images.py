@@ -36,14 +36,12 @@ class ImageWriter(Callback):
 
     def _write(self, module: Any, batch: Batch, goal: int, examples: Any) -> None:
         own = module.owns(batch.image)
-        columns = (batch.image, batch.resized, batch.clean, examples.adversarial)
-        files = {}
-        for image, resized, clean, adversarial in zip(
-            *(c[own].cpu() for c in columns), strict=True
-        ):
-            files[self.folder / "images" / self.files[image][goal]] = adversarial
-            if resized and goal == 0:
-                files[self.folder / "clean" / f"{self.stems[image]}.png"] = clean
+        made = zip(batch.image[own].tolist(), examples.adversarial[own].cpu(), strict=True)
+        files = {self.folder / "images" / self.files[i][goal]: levels for i, levels in made}
+        if goal == 0:
+            resized = own & batch.resized
+            clean = zip(batch.image[resized].tolist(), batch.clean[resized].cpu(), strict=True)
+            files |= {self.folder / "clean" / f"{self.stems[i]}.png": levels for i, levels in clean}
         with ThreadPoolExecutor() as pool:  # One thread encodes more slowly than a GPU attacks.
             list(pool.map(write_png, files, files.values()))
 

@@ -115,8 +115,10 @@ class DualFlowModule(TrainedModule):
             self.flow.backbone.enable_gradient_checkpointing()
 
     def on_fit_start(self) -> None:
+        if not self.compiled:
+            return
         # At the paper's batch size, a GPU finishes each layer before the host can launch the next.
-        for network in [*self.flow.backbone.compiled_parts(), self.surrogate] * self.compiled:
+        for network in [*self.flow.backbone.compiled_parts(), self.surrogate]:
             network.compile(mode="reduce-overhead", dynamic=False)
 
     def validation_step(self, batch: Batch, batch_idx: int) -> dict[str, Any] | None:

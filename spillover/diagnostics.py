@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from spillover.attacks.baselines import Black
+from spillover.attacks.chunks import CPU_CHUNK
 from spillover.attacks.estimators import IntegratedGradients
 from spillover.attacks.losses import Loss, cross_entropy, logit
 from spillover.attacks.objective import Objective
@@ -12,8 +13,6 @@ from spillover.attacks.views import Identity
 from spillover.budget import to_levels
 from spillover.draws import Draws
 from spillover.models import Classifier
-
-_CHUNK = 8
 
 
 def attribution(model: Classifier, image: Tensor, label: int, points: int = 32) -> Tensor:
@@ -36,4 +35,4 @@ def _objective(model: Classifier, loss: Loss, image: Tensor, label: int) -> Obje
         torch.tensor([label], device=image.device),
         Draws.for_images(0, to_levels(image[None])),
     )
-    return Objective(model, loss, image[None], classes, False, draws, False, _CHUNK)
+    return Objective(model, loss, image[None], classes, False, draws, False, CPU_CHUNK)

@@ -64,8 +64,7 @@ class Rotate(View):
     def __call__(self, images: Tensor, draws: Draws) -> Tensor:
         height, width = images.shape[-2:]
         angle = self.angles(draws, 1, 1)
-        y = (pixel_centres(height, images.device) - height / 2)[:, None]
-        x = pixel_centres(width, images.device) - width / 2
+        y, x = _from_centre(height, width, images.device)
         source_x = (angle.cos() * x - angle.sin() * y) * (2 / width)
         source_y = (angle.sin() * x + angle.cos() * y) * (2 / height)
         return F.grid_sample(images, torch.stack((source_x, source_y), -1), align_corners=False)
@@ -167,8 +166,7 @@ class Warp(View):
         zoom, stretch = low * (high / low) ** ((zoom + 1) / 2), (self.stretch * stretch).exp()
         across, along = zoom * stretch.copysign(mirror) * 2 / width, zoom / stretch * 2 / height
         angle = torch.deg2rad(turn * self.degrees)
-        y = (pixel_centres(height, images.device) - height / 2)[:, None]
-        x = pixel_centres(width, images.device) - width / 2
+        y, x = _from_centre(height, width, images.device)
         source_x = (across * angle.cos() * x + 2 * self.shift * right) - across * angle.sin() * y
         source_y = (along * angle.sin() * x + 2 * self.shift * down) + along * angle.cos() * y
         grid = torch.stack((source_x, source_y), -1)
@@ -185,6 +183,12 @@ class Affine(OneOf):
 
 def pixel_centres(side: int, device: torch.device) -> Tensor:
     return torch.arange(side, device=device) + 0.5
+
+
+def _from_centre(height: int, width: int, device: torch.device) -> tuple[Tensor, Tensor]:
+    """Each pixel's offset from the image's centre: a column of y, and a row of x."""
+    y, x = (pixel_centres(side, device) - side / 2 for side in (height, width))
+    return y[:, None], x
 
 
 def _neighbours(position: Tensor) -> tuple[tuple[Tensor, Tensor], ...]:
