@@ -6,7 +6,7 @@ import gc
 def main() -> None:
     # The libraries make a million lasting objects. Collecting among them is a third of start-up.
     gc.disable()
-    from lightning_modules import commands
+    from spillover import commands
 
     gc.freeze()
     gc.enable()

@@ -12,10 +12,10 @@ from torchvision.utils import save_image
 from benchmarks import random_models
 from benchmarks.plain_flow import PlainFlow
 from benchmarks.timing import Setting, Timing, from_moments, heading, isolated, line, measure, now
-from lightning_modules.commands.runs import SpilloverCLI
 from lightning_modules.trained import PAPER_TARGETS
 from spillover import DualFlow, load_classifier
 from spillover.budget import to_levels
+from spillover.commands.runs import SpilloverCLI
 from spillover.flow import Recipe
 from spillover.precision import autocast
 

@@ -11,14 +11,14 @@ from jsonargparse import auto_cli
 from torch import Tensor
 
 from benchmarks.timing import now
-from callbacks.figures import drawing
 from callbacks.images import write_png
 from datamodules import ImageDataModule
-from datamodules.decoding import read_image
-from lightning_modules.commands import main as spillover
 from spillover import create_attack, load_classifier
 from spillover.budget import from_levels, to_levels
-from spillover.metrics import wilson_interval
+from spillover.commands import main as spillover
+from spillover.data.decoding import read_image
+from spillover.evaluation.metrics import wilson_interval
+from spillover.reports.figures import drawing
 
 OURS, PEERS = ("mumodig", "spillover-fast", "spillover-plus"), ("MuMoDIG", "BSR")
 

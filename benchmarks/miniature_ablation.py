@@ -9,9 +9,9 @@ from jsonargparse import auto_cli
 from torch import Tensor
 
 from lightning_modules import DualFlowModule
-from lightning_modules.commands import main as spillover
+from spillover.commands import main as spillover
 from spillover.flow.miniature import Miniature
-from spillover.manifest import Origin
+from spillover.runs.manifest import Origin
 
 Ablation = Literal["full", "no-lora", "no-hint", "no-unet"]
 

@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeVar
 
 import torch
 
-from lightning_modules.commands.messages import silence_libraries
+from spillover.commands.messages import silence_libraries
 from spillover.precision import has_native_bf16
 
 T = TypeVar("T")

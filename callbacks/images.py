@@ -15,9 +15,9 @@ from torchvision.transforms.functional import to_pil_image
 
 from callbacks.run_folder import write_csv
 from datamodules import Batch
+from spillover.evaluation.metrics import NO_CLASS
 from spillover.files import replacing
-from spillover.manifest import Manifest
-from spillover.metrics import NO_CLASS
+from spillover.runs.manifest import Manifest
 
 _LONGEST_STEM = 180  # bytes, leaving room for suffixes within a file system's 255
 

@@ -12,12 +12,12 @@ from typing import Any
 from lightning import Callback, Trainer
 
 import spillover
-from callbacks.report import Gallery, write_report
 from callbacks.run_folder import run_folder, write_csv
-from callbacks.table import print_results
 from datamodules.module import run_seed
+from spillover.evaluation.metrics import NO_CLASS, Records, black_box_mean
 from spillover.files import replacing
-from spillover.metrics import NO_CLASS, Records, black_box_mean
+from spillover.reports.page import Gallery, write_report
+from spillover.reports.terminal import print_results
 
 FORMAT = 1
 FILE_NAME = "results.json"

@@ -13,7 +13,7 @@ from lightning import Callback, Trainer
 
 from spillover.errors import first_few, require
 from spillover.files import replacing
-from spillover.journal import Journal
+from spillover.runs.journal import Journal
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 SIGNATURE = ".signature.json"

@@ -9,11 +9,11 @@ from typing import Any
 from lightning import LightningDataModule, Trainer
 from torch.utils.data import DataLoader, Dataset, DistributedSampler
 
-from datamodules.adversarial import AdversarialFiles
-from datamodules.datasets import Batch, EvaluationSet, TrainingBatch, TrainingStream
-from datamodules.decoding import Size, check_readable, inspect_images
-from datamodules.layouts import list_images, list_sample
-from datamodules.listing import Listing
+from spillover.data.adversarial import AdversarialFiles
+from spillover.data.datasets import Batch, EvaluationSet, TrainingBatch, TrainingStream
+from spillover.data.decoding import Size, check_readable, inspect_images
+from spillover.data.layouts import list_images, list_sample
+from spillover.data.listing import Listing
 from spillover.errors import require
 
 _MAX_SIZE = 4096

@@ -11,17 +11,17 @@ from torch import Tensor
 
 from datamodules import Batch, ImageDataModule
 from spillover.budget import Budget, from_levels, to_levels
-from spillover.distortion import linf, psnr, ssim
 from spillover.draws import Draws
 from spillover.errors import require
-from spillover.journal import Columns, Journal
-from spillover.manifest import Goals, Origin
-from spillover.metrics import NO_CLASS, Input, RecordKeeper, Records, Result, summarise
+from spillover.evaluation.distortion import linf, psnr, ssim
+from spillover.evaluation.metrics import NO_CLASS, Input, RecordKeeper, Records, Result, summarise
+from spillover.evaluation.panel import Panel
 from spillover.models import Classifier, load_classifier
 from spillover.models.classes import class_names, find_classes
 from spillover.models.classifier import require_same_classes
 from spillover.models.fingerprint import Identity
-from spillover.panel import Panel
+from spillover.runs.journal import Columns, Journal
+from spillover.runs.manifest import Goals, Origin
 
 Spec = dict | str
 """A name or a mapping. Bare, since jsonargparse builds any class_path in a typed one."""

@@ -12,10 +12,10 @@ from lightning_modules.benchmark import Spec
 from lightning_modules.trained import PAPER_TARGETS, Targets, TrainedModule
 from spillover.budget import from_levels
 from spillover.errors import require
+from spillover.evaluation.metrics import Input
 from spillover.flow import DualFlow, Recipe, Training
 from spillover.flow.recipe import STABLE_DIFFUSION, Sampler, Variant
 from spillover.flow.training import Constraint
-from spillover.metrics import Input
 from spillover.trained import Trainable, TrainedWeights
 
 

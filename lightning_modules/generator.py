@@ -11,10 +11,10 @@ from lightning_modules.benchmark import Spec
 from lightning_modules.trained import PAPER_TARGETS, Targets, TrainedModule
 from spillover.budget import from_levels
 from spillover.errors import require
+from spillover.evaluation.metrics import Input
 from spillover.generators import Generator, GeneratorRecipe
 from spillover.generators.recipe import MethodName
 from spillover.generators.training import training_loss
-from spillover.metrics import Input
 from spillover.models.classes import places_among
 from spillover.trained import TrainedWeights
 

@@ -7,12 +7,12 @@ from typing import Literal
 from torch import Tensor
 
 from datamodules.module import run_seed
-from lightning_modules.attack_spec import AttackSpec
 from lightning_modules.benchmark import BenchmarkModule, Spec
+from spillover.attacks.spec import AttackSpec
 from spillover.budget import from_levels
 from spillover.errors import require
-from spillover.manifest import Origin
 from spillover.models.fingerprint import Identity
+from spillover.runs.manifest import Origin
 
 _LARGEST_BATCH = 128
 _GPU_BATCH_PIXELS = _LARGEST_BATCH * 224**2

@@ -15,10 +15,10 @@ from datamodules.module import run_seed
 from lightning_modules.benchmark import BenchmarkModule, Spec
 from spillover.draws import Draws
 from spillover.errors import first_few, require
-from spillover.manifest import Origin
-from spillover.metrics import Input
+from spillover.evaluation.metrics import Input
 from spillover.models.classes import class_names
 from spillover.models.fingerprint import Identity
+from spillover.runs.manifest import Origin
 from spillover.trained import HEADER_KEY, Trainable, TrainedWeights
 
 Targets = Literal["all"] | Sequence[int | str]

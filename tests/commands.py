@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from lightning_modules.commands import main
+from spillover.commands import main
 
 REPOSITORY = Path(__file__).parents[1]
 

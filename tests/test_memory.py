@@ -4,8 +4,8 @@ import gc
 
 import torch
 
-from datamodules import adversarial
 from spillover import MuMoDIG
+from spillover.data import adversarial
 from spillover.flow import DualFlow, Recipe, Training
 from spillover.models import Classifier
 from tests.commands import run

@@ -1,0 +1,1 @@
+"""Victims, records, rates, paired tests and the audit."""

@@ -1,0 +1,1 @@
+"""Results for people to read: HTML, the terminal, Markdown, LaTeX and plots."""

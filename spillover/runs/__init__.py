@@ -1,0 +1,1 @@
+"""A run folder: its identity, its journal, and its result files."""
