@@ -12,12 +12,13 @@ from torchvision.utils import save_image
 from benchmarks import random_models
 from benchmarks.plain_flow import PlainFlow
 from benchmarks.timing import Setting, Timing, from_moments, heading, isolated, line, measure, now
-from lightning_modules.trained import PAPER_TARGETS
+from cli import lightning_parts
 from spillover import DualFlow, load_classifier
 from spillover.budget import to_levels
-from spillover.commands.runs import SpilloverCLI
+from spillover.commands.runs import Fit
 from spillover.flow import Recipe
 from spillover.precision import autocast
+from spillover.runs.starting import PAPER_TARGETS
 
 UPDATES = Recipe.steps
 
@@ -73,9 +74,15 @@ def time_fit(setting: Setting, flags: list[str]) -> Timing:
         moments.append(now(setting.device))
 
     count, resolution = _batch_and_resolution(setting)
-    cli = SpilloverCLI(
+    run = Fit(
+        lightning_parts(),
         [
-            *("fit", "--config=dualflow.yaml", f"--model.backbone={setting.scratch / 'sd'}"),
+            *(
+                "--config=dualflow.yaml",
+                "--model.check_round_trip=false",
+                "--model.compile=false",
+                f"--model.backbone={setting.scratch / 'sd'}",
+            ),
             *(f"--model.surrogate={_surrogate(setting)}", "--model.victims=[]"),
             *(f"--model.resolution={resolution}", f"--data.batch_size={count}"),
             *(f"--data.root={setting.scratch / 'images'}", "--data.val_limit=0"),
@@ -86,12 +93,12 @@ def time_fit(setting: Setting, flags: list[str]) -> Timing:
                 f"--output={mkdtemp(dir=setting.scratch)}",
                 *flags,
             ),
-        ]
+        ],
     )
     clock = LambdaCallback(on_train_start=tick, on_train_batch_end=tick)
-    cli.trainer.callbacks.append(clock)  # type: ignore[attr-defined]
+    run.trainer.callbacks.append(clock)  # type: ignore[attr-defined]
     with redirect_stdout(None):
-        cli.run()
+        run.execute()
     return from_moments(moments, warm_ups, UPDATES, setting.device)
 
 

@@ -11,14 +11,14 @@ from jsonargparse import auto_cli
 from torch import Tensor
 
 from benchmarks.timing import now
-from callbacks.images import write_png
-from datamodules import ImageDataModule
+from cli import main as spillover
 from spillover import create_attack, load_classifier
 from spillover.budget import from_levels, to_levels
-from spillover.commands import main as spillover
 from spillover.data.decoding import read_image
-from spillover.evaluation.metrics import wilson_interval
+from spillover.data.image_set import find_images
+from spillover.evaluation.rates import wilson_interval
 from spillover.reports.figures import drawing
+from spillover.runs.images import write_png
 
 OURS, PEERS = ("mumodig", "spillover-fast", "spillover-plus"), ("MuMoDIG", "BSR")
 
@@ -34,7 +34,7 @@ def main(images: str, output: Path = Path("runs/frontier"), batch_size: int = 4)
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     surrogate, listing = (
         load_classifier("RN-18").to(device),
-        ImageDataModule(images).list_for("test"),
+        find_images(Path(images), "val"),
     )
     clean = from_levels(torch.stack([read_image(path, (224, 224))[0] for path in listing.paths]))
     batches = [t.to(device).split(batch_size) for t in (clean, torch.tensor(listing.labels))]

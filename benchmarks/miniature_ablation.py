@@ -2,16 +2,20 @@
 
 import json
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import torch
 from jsonargparse import auto_cli
 from torch import Tensor
 
-from lightning_modules import DualFlowModule
-from spillover.commands import main as spillover
+from cli import main as spillover
+from spillover.flow import DualFlow, Recipe
 from spillover.flow.miniature import Miniature
-from spillover.runs.manifest import Origin
+
+if TYPE_CHECKING:
+    from lightning_modules import DualFlowModule
+else:  # The name that the command line knows it by.
+    from spillover.lightning_modules import DualFlowModule
 
 Ablation = Literal["full", "no-lora", "no-hint", "no-unet"]
 
@@ -21,9 +25,9 @@ class AblatedModule(DualFlowModule):
 
     ablation: Ablation = "full"
 
-    def prepare(self, stage: str) -> Origin:
-        origin = super().prepare(stage)
-        backbone = self.flow.backbone
+    def build(self, stage: str, recipe: Recipe) -> DualFlow:
+        flow = super().build(stage, recipe)
+        backbone = flow.backbone
         assert isinstance(backbone, Miniature)
         held = {"no-lora": "lora_", "no-hint": "hint"}.get(self.ablation)
         for name, parameter in backbone.trained_parameters().items():
@@ -32,10 +36,10 @@ class AblatedModule(DualFlowModule):
         if self.ablation == "no-unet":
 
             def hint_alone(noisy: Tensor, timestep: Tensor, text: Tensor) -> Tensor:
-                return backbone.picture(text) / backbone.sigma(self.flow.grid[-1])
+                return backbone.picture(text) / backbone.sigma(flow.grid[-1])
 
             backbone.denoise = hint_alone  # type: ignore[method-assign]
-        return origin
+        return flow
 
 
 def main(

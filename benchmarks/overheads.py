@@ -61,7 +61,11 @@ def scoring(setting: Setting) -> None:
     bare = isolated(_time_forward_passes, setting, victims, count)
     line("the victims' forward passes alone, clean and adversarial", bare, bare)
     images = _photos(setting, count)
-    flags = [f"--data.adversarial={images}", f"--model.defenses={json.dumps(_DEFENSES)}"]
+    flags = [
+        f"--data.adversarial={images}",
+        "--model.epsilon=0",
+        f"--model.defenses={json.dumps(_DEFENSES)}",
+    ]
     line("test --data.adversarial", _time_test(setting, count, victims, *flags), bare)
 
 
@@ -110,6 +114,7 @@ def _flags(setting: Setting, count: int, output: Path | None = None) -> list[str
         f"--model.surrogate={_model(setting, RESNET)}",
         f"--trainer.accelerator={setting.device.type}",
         "--trainer.devices=1",
+        "--model.compile=false",
         f"--output={output or mkdtemp(dir=setting.scratch)}",
     ]
 

@@ -1,17 +1,22 @@
-"""Everything that a run writes or prints."""
+"""The Lightning callbacks that write, print and stop a run."""
 
-from callbacks.checkpoints import Checkpoints
-from callbacks.images import ImageWriter
-from callbacks.monitor import TrainingMonitor
-from callbacks.pictures import Pictures
-from callbacks.results import ResultsWriter
-from callbacks.run_folder import RunFolder
+from .checkpoints import Checkpoints
+from .images import ImageWriter
+from .journal import JournalKeeper
+from .monitor import TrainingMonitor
+from .pictures import Pictures
+from .progress import ProgressBar
+from .results import AuditWriter, ResultsWriter
+from .stopping import SafeStop
 
 __all__ = [
+    "AuditWriter",
     "Checkpoints",
     "ImageWriter",
+    "JournalKeeper",
     "Pictures",
+    "ProgressBar",
     "ResultsWriter",
-    "RunFolder",
+    "SafeStop",
     "TrainingMonitor",
 ]

@@ -3,11 +3,9 @@
 from typing import Any
 
 import torch
-from lightning import Callback, Trainer
+from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.loggers import TensorBoardLogger
 from torchvision.utils import make_grid
-
-from datamodules import Batch
 
 _IMAGES = 4
 
@@ -21,17 +19,17 @@ class Pictures(Callback):
     def on_test_batch_end(
         self,
         trainer: Trainer,
-        pl_module: Any,
+        pl_module: LightningModule,
         outputs: Any,
-        batch: Batch,
+        batch: Any,
         batch_idx: int,
         dataloader_idx: int = 0,
     ) -> None:
-        if batch_idx or not outputs:
+        if batch_idx or not (outputs and outputs["examples"] and trainer.is_global_zero):
             return
         kinds = ("unclipped", "adversarial", "perturbation")
         columns = [examples.show(kind) for examples in outputs["examples"] for kind in kinds]
-        rows = torch.stack([batch.clean, *columns], 1)[:_IMAGES]
+        rows = torch.stack([outputs["examples"][0].clean, *columns], 1)[:_IMAGES]
         grid = make_grid(rows.flatten(0, 1).cpu(), nrow=rows.shape[1])
         for logger in trainer.loggers:
             if isinstance(logger, TensorBoardLogger):

@@ -1,127 +1,74 @@
-"""What `test` writes: `results.json`, `results.csv`, `records.csv` and `report.html`."""
+"""Writing and printing what `test` and `audit` found."""
 
-import json
-import math
 import time
-from collections.abc import Iterator
-from dataclasses import asdict
-from importlib.metadata import distributions
-from itertools import product
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
-from lightning import Callback, Trainer
+from lightning import LightningModule, Trainer
 
-import spillover
-from callbacks.run_folder import run_folder, write_csv
-from datamodules.module import run_seed
-from spillover.evaluation.metrics import NO_CLASS, Records, black_box_mean
-from spillover.files import replacing
-from spillover.reports.page import Gallery, write_report
-from spillover.reports.terminal import print_results
+from spillover.errors import printable
+from spillover.runs.audits import write_audit
+from spillover.runs.results import provenance, write_results
+from spillover.runs.roles import Auditing, Benchmarker, in_role
 
-FORMAT = 1
-FILE_NAME = "results.json"
-_LIBRARIES = ("torch", "torchvision", "lightning", "timm", "diffusers", "peft", "pillow")
-_SUSPICIOUS_ACCURACY = 20  # percent
-_RECORD_COLUMNS = (
-    *("filename", "label", "target", "input", "victim", "defense"),
-    *("clean_prediction", "prediction", "success", "linf", "psnr", "ssim", "pixels"),
-)
+from .folder import FolderCallback
 
 
-class ResultsWriter(Callback):
-    def __init__(self, settings: dict[str, Any]) -> None:
+class ResultsWriter(FolderCallback):
+    """Writes `results.json`, `results.csv`, `records.csv` and `report.html`, and prints the table.
+
+    Args:
+        folder: By default the Trainer's `log_dir`.
+        settings: What the files give as the run's settings; by default the module's.
+    """
+
+    def __init__(
+        self, folder: str | Path | None = None, settings: Mapping[str, Any] | None = None
+    ) -> None:
+        super().__init__(folder)
         self.settings = settings
 
-    def on_test_start(self, trainer: Trainer, pl_module: Any) -> None:
-        self.started, self.gallery = time.perf_counter(), Gallery()
+    def on_test_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self.started = time.perf_counter()
 
-    def on_test_batch_end(
-        self, trainer: Trainer, pl_module: Any, outputs: Any, batch: Any, *_: Any, **__: Any
-    ) -> None:
-        if outputs:
-            self.gallery.add(batch, outputs["examples"], pl_module.SHOWN_IMAGES)
-
-    def on_test_end(self, trainer: Trainer, pl_module: Any) -> None:
-        if not trainer.is_global_zero:
-            return
-        folder, results = run_folder(trainer), pl_module.results
-        rows = [asdict(result) for result in results]
-        notes = [*pl_module.data.notes(), *pl_module.notes, *_warnings(pl_module)]
-        psnr = pl_module.records.psnr.mean().item()
-        report = {
-            "format": FORMAT,
-            "results": rows,
-            "black_box_mean": black_box_mean(results),
-            "max_linf": max(row.max_linf for row in results if row.input == "adversarial"),
-            "psnr": psnr if math.isfinite(psnr) else None,
-            "ssim": pl_module.records.ssim.mean().item(),
-            **asdict(pl_module.origin),
-            "data": pl_module.data.describe(),
-            "notes": notes,
-            "seconds": time.perf_counter() - self.started,
-            "seed": run_seed(),
-            "settings": self.settings,
-            "versions": {"spillover": spillover.__version__}
-            | {name: found.version for name in _LIBRARIES for found in distributions(name=name)},
-        }
-        flat = [_split_interval(row) for row in rows]
-        write_csv(folder / "results.csv", list(flat[0]), (row.values() for row in flat))
-        write_csv(folder / "records.csv", _RECORD_COLUMNS, _record_rows(pl_module))
-        write_report(folder / "report.html", report, pl_module, self.gallery)
-        with replacing(folder / FILE_NAME) as scratch:  # Last: it marks the run as finished.
-            scratch.write_text(json.dumps(report, indent=1))
-        pl_module.journal.discard()
-        print_results(results, pl_module.origin, [*notes, f"Report: {folder / 'report.html'}"])
-
-
-def _split_interval(row: dict[str, Any]) -> dict[str, Any]:
-    low, high = row["asr_ci95"]
-    rest = {key: value for key, value in row.items() if key != "asr_ci95"}
-    return rest | {"asr_ci95_low": low, "asr_ci95_high": high}
-
-
-def _record_rows(module: Any) -> Iterator[tuple[object, ...]]:
-    records, names = module.records, module.data.evaluation.names
-    for *columns, successes in zip(*records, records.success.int(), strict=True):
-        one: Any = Records(*(column.tolist() for column in columns))
-        success, pixels = successes.tolist(), f"h{one.pixels % 2**64:016x}"
-        for (g, target), (i, shown), (v, victim) in product(
-            enumerate(one.target), enumerate(module.inputs), enumerate(module.panel.rows)
-        ):
-            yield (
-                *(names[one.image], one.label, None if target == NO_CLASS else target, shown),
-                *(victim.name, victim.defense, one.clean_prediction[v], one.prediction[g][i][v]),
-                *(
-                    success[g][i][v],
-                    one.linf[g][i],
-                    round(one.psnr[g], 2),
-                    round(one.ssim[g], 4),
-                    pixels,
-                ),
+    def on_test_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if trainer.is_global_zero:
+            settings = self.settings or {
+                "model": {
+                    "class_path": type(pl_module).__name__,
+                    "init_args": dict(pl_module.hparams),
+                }
+            }
+            made = provenance(
+                settings, pl_module.hparams["seed"], time.perf_counter() - self.started
+            )
+            print(
+                f"\n{self.write(pl_module, made)!r}\nReport: "
+                f"{printable(str(self.folder / 'report.html'))}"
             )
 
+    def write(self, pl_module: LightningModule, made: Mapping[str, Any]) -> object:
+        """Returns what was written."""
+        report = in_role(pl_module, Benchmarker).report()
+        write_results(self.folder, report, made)
+        return report
 
-def _warnings(module: Any) -> Iterator[str]:
-    records, epsilon = module.records, module.origin.epsilon
-    over = int((records.linf[:, :, 0] > epsilon).sum())
-    if over:
-        yield (
-            f"{over} of {records.target.numel()} files exceed the budget of {epsilon} levels. "
-            f"They were scored as they are."
-        )
-    doubtful = {
-        row.victim
-        for row in module.results
-        if not row.defense and row.clean_accuracy < _SUSPICIOUS_ACCURACY
-    }
-    if doubtful:
-        offsets = records.label[:, None] - records.clean_prediction
-        cause = "The labels may not be numbered like the model's classes."
-        for offset in (1, -1):
-            if (offsets == offset).float().mean() * 100 > _SUSPICIOUS_ACCURACY:
-                cause = "The labels look off by one: classes are numbered from 0."
-        yield (
-            f"Clean accuracy is under {_SUSPICIOUS_ACCURACY}% for {', '.join(sorted(doubtful))}, "
-            f"so success says little. {cause}"
-        )
+
+class AuditWriter(ResultsWriter):
+    """Writes `audit.json`, `records.csv` and `report.html`, which gives the `command` that
+    repeats it."""
+
+    def __init__(
+        self,
+        folder: str | Path | None = None,
+        settings: Mapping[str, Any] | None = None,
+        command: str | None = None,
+    ) -> None:
+        super().__init__(folder, settings)
+        self.command = command
+
+    def write(self, pl_module: LightningModule, made: Mapping[str, Any]) -> object:
+        audit = in_role(pl_module, Auditing).audit()
+        write_audit(self.folder, audit, made, self.command)
+        return audit

@@ -5,4 +5,4 @@ model:
   init_args:
     method: c-gsp
 data:
-  batch_size: 64
+  total_batch_size: 64

@@ -6,4 +6,4 @@ model:
     method: cd-ap
     targets: [150]
 data:
-  batch_size: 15
+  total_batch_size: 15

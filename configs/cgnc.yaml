@@ -10,6 +10,6 @@ model:
     victims: [Inc-v3, Inc-v4, Inc-Res-v2, Res-152, DN-121, GoogleNet, VGG-16]
 data:
   root: data/imagenet
-  batch_size: 20 # In each process.
+  total_batch_size: 20
 trainer:
   max_epochs: 10

@@ -17,7 +17,7 @@ model:
       - resnet50.a1_in1k
       - densenet121.tv_in1k
 data:
-  batch_size: 4
+  total_batch_size: 4
 trainer:
   max_steps: 500 # Optimiser updates, N to a batch.
   val_check_interval: 125 # Batches.

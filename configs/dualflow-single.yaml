@@ -8,6 +8,6 @@ model:
     mask_share: 0.2 # Not in the paper; CGNC's, whose mechanism it borrows.
     learning_rate: 1.0e-5
 data:
-  batch_size: 4
+  total_batch_size: 4
 trainer:
   max_steps: 10000

@@ -15,7 +15,7 @@ model:
     victims: [Inc-v3, Inc-v4, Inc-Res-v2, Res-152, DN-121, GoogleNet, VGG-16]
 data:
   root: data/imagenet
-  batch_size: 8 # In each process: four GPUs see 32 images an update.
+  total_batch_size: 8 # However many GPUs share it.
 trainer:
   max_steps: 50000 # Optimiser updates, N to a batch: 8,334 batches.
   precision: bf16-mixed

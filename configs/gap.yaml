@@ -6,4 +6,4 @@ model:
     method: gap
     targets: [150]
 data:
-  batch_size: 30
+  total_batch_size: 30

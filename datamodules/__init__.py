@@ -1,6 +1,5 @@
-"""From folders and label files to batches of 8-bit images."""
+"""The Lightning data module behind every `--data.*` flag."""
 
-from datamodules.module import ImageDataModule
-from spillover.data.datasets import Batch, TrainingBatch
+from .images import ImageDataModule
 
-__all__ = ["Batch", "ImageDataModule", "TrainingBatch"]
+__all__ = ["ImageDataModule"]

@@ -1,14 +1,17 @@
-"""The Lightning modules behind `fit`, `test` and `predict`."""
+"""The Lightning modules behind `fit`, `test`, `predict` and `audit`."""
 
-from lightning_modules.benchmark import BenchmarkModule, Examples
-from lightning_modules.dualflow import DualFlowModule
-from lightning_modules.generator import GeneratorModule
-from lightning_modules.mumodig import MuMoDIGAttackModule
+from .audit import AuditModule
+from .base import ScoringModule
+from .benchmark import BenchmarkModule
+from .dualflow import DualFlowModule
+from .generator import GeneratorModule
+from .mumodig import MuMoDIGAttackModule
 
 __all__ = [
+    "AuditModule",
     "BenchmarkModule",
     "DualFlowModule",
-    "Examples",
     "GeneratorModule",
     "MuMoDIGAttackModule",
+    "ScoringModule",
 ]

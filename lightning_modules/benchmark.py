@@ -1,266 +1,223 @@
 """The one `test_step` and `predict_step`, for every source of adversarial images."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
 
 import torch
-from lightning import LightningModule
-from torch import Tensor
 
-from datamodules import Batch, ImageDataModule
-from spillover.budget import Budget, from_levels, to_levels
-from spillover.draws import Draws
+from spillover.budget import whole_levels
+from spillover.data.datasets import Batch
+from spillover.data.decoding import Size
+from spillover.data.image_set import images_digest
+from spillover.digests import code_digests, digest
 from spillover.errors import require
-from spillover.evaluation.distortion import linf, psnr, ssim
-from spillover.evaluation.metrics import NO_CLASS, Input, RecordKeeper, Records, Result, summarise
-from spillover.evaluation.panel import Panel
-from spillover.models import Classifier, load_classifier
-from spillover.models.classes import class_names, find_classes
-from spillover.models.classifier import require_same_classes
-from spillover.models.fingerprint import Identity
-from spillover.runs.journal import Columns, Journal
-from spillover.runs.manifest import Goals, Origin
+from spillover.evaluation.assembly import DEFAULT_SURROGATE, Cast
+from spillover.evaluation.benchmark import Benchmark
+from spillover.evaluation.panel import by_label, load_defenses
+from spillover.evaluation.records import Input, Records
+from spillover.evaluation.report import Report
+from spillover.evaluation.sources import Source
+from spillover.evaluation.task import Targets
+from spillover.models import Classifier
+from spillover.precision import autocast
+from spillover.runs.roles import Demand, ExampleSink, Predicted, Scored
+from spillover.runs.signature import Signature
 
-Spec = dict | str
-"""A name or a mapping. Bare, since jsonargparse builds any class_path in a typed one."""
-
-
-class Examples(NamedTuple):
-    """A batch, attacked towards one goal. Each is uint8, of shape (batch, 3, height, width)."""
-
-    clean: Tensor
-    adversarial: Tensor
-    unclipped: Tensor
-    epsilon: int
-
-    def show(self, kind: Input) -> Tensor:
-        """A perturbation is stretched from [-ε, ε] to [0, 1]."""
-        if kind != "perturbation":
-            return getattr(self, kind)
-        change = self.adversarial.float() - self.clean.float()
-        return to_levels(0.5 + change / (2 * max(self.epsilon, 1)))
+from .base import ScoringModule, Spec
 
 
-class BenchmarkModule(LightningModule, ABC):
-    """Makes each adversarial image once, and scores it on many victims.
+class BenchmarkModule(ScoringModule, ABC):
+    """Makes each adversarial image once, and scores it on many victims."""
 
-    Models load in `setup`, so that a mistake in the settings or the data costs no download.
-    """
-
-    SHOWN_IMAGES, SHOWN_GOALS = 8, 4
-    """How much the pictures and the report show."""
-
-    surrogate: Classifier
-    origin: Origin
-    records: Records
-    results: list[Result]
+    incidental: ClassVar[tuple[str, ...]] = (
+        *("surrogate", "victims", "defenses", "targets", "inputs", "compile", "allow_chance"),
+    )
+    """Settings that change no image, or that a signature covers by what they resolve to."""
 
     def __init__(
         self,
-        surrogate: Spec | Sequence[Spec],
+        settings: Mapping[str, object],
+        *,
+        surrogate: Spec | Sequence[Spec] | None,
         victims: Sequence[Spec],
         defenses: Sequence[Spec],
         epsilon: float,
+        targets: Targets,
         inputs: Sequence[Input],
+        allow_chance: bool,
+        seed: int,
     ) -> None:
-        super().__init__()
-        self.surrogate_spec = surrogate
-        self.panel = Panel(victims, defenses)
-        self.budget = Budget(epsilon)
-        self.inputs: list[Input] = list(dict.fromkeys(["adversarial", *inputs]))
-        self.keeper = RecordKeeper()
+        by_label(victims), by_label(defenses)  # Refuse a secret or a repeated name at once.
+        super().__init__(settings, seed)
+        # In a tuple, since a module would be registered as a part of this one.
+        self._specs = (surrogate, victims, defenses)
+        self.epsilon, self.targets = whole_levels(epsilon), targets
+        self.inputs, self.allow_chance = inputs, allow_chance
         self.notes: list[str] = []
-        self.journal: Journal | None = None
-        self.writers: list[Callable[[Batch, int, Examples], None]] = []
-        self._stage: str | None = None
+        self._benchmark: Benchmark | None = None
+        self._report: Report | None = None
+        self._set_up_for: tuple[str, int] | None = None
 
     @abstractmethod
-    def accept(self, stage: str, checkpoint: str | None) -> None:
-        """Take the command line's `--ckpt_path`, or refuse the command, before anything loads."""
+    def source(self, stage: str, cast: Cast) -> Source | None:
+        """Load whatever makes the images. None if that must wait for a checkpoint."""
 
-    @abstractmethod
-    def prepare(self, stage: str) -> Origin:
-        """Load whatever `generate` needs, and say what it will do."""
+    def attack_settings(self) -> dict[str, Any] | None:
+        """An iterative attack's, in full."""
+        return None
 
-    @abstractmethod
-    def generate(self, clean: Tensor, labels: Tensor, targets: Tensor) -> Iterator[Tensor]:
-        """Float images, which may exceed the budget, for each column of `targets` in turn."""
-
-    def default_batch_size(self) -> int:
-        return self.data.batch_size
-
-    @property
-    def bf16(self) -> bool:
-        return self.trainer.precision == "bf16-mixed"
-
-    @property
-    def data(self) -> ImageDataModule:
-        return self.trainer.datamodule  # type: ignore[attr-defined]
-
-    def setup(self, stage: str) -> None:
-        if stage == self._stage:
-            return
-        self.surrogate = load_classifier(self.surrogate_spec)
-        if self.data.size is None:
-            assert self.surrogate.size is not None
-            self.data.size = (self.surrogate.size[0], self.surrogate.size[1])
-        self.data.batch_size = self.data.given_batch_size or self.default_batch_size()
-        files = self.data.files
-        self.origin = files.origin if files and files.origin else self.prepare(stage)
-        if files:
-            self._adopt_files()
-        if stage != "predict" and len(self.data.evaluation):
-            require(self.panel.victim_specs or stage != "test", "There are no victims to score.")
-            self.panel.load(self.origin.surrogate)
-        self._check_classes()
-        self._stage = stage
-
-    def resolve_targets(self, targets: Sequence[int | str] | str | None) -> Goals:
-        if targets is None:
-            return None
-        if targets == "data":
-            require(
-                self.data.evaluation.targets,
-                "targets is 'data', but the data has no targeted_label or TargetClass column.",
-            )
-            return "data"
-        names = class_names(self.surrogate)
-        return list(range(len(names))) if targets == "all" else find_classes(targets, names)
-
-    def _adopt_files(self) -> None:
-        assert self.data.files
+    def benchmark(self) -> Benchmark:
         require(
-            self.inputs == ["adversarial"], "Files can only be scored as they are; unset inputs."
+            self._benchmark,
+            "There are no trained weights. Pass --ckpt_path RUN/checkpoints/last.ckpt.",
         )
-        if self.data.files.origin is None:
-            self.origin = replace(self.origin, attack={"name": "files made elsewhere"})
-            require(
-                not isinstance(self.origin.targets, list) or len(self.origin.targets) == 1,
-                "Files made elsewhere have one target each; pass one class as --model.targets.",
-            )
-            self.notes.append(
-                f"The files' surrogate is taken to be {self.surrogate.name} (--model.surrogate)."
-            )
-        elif self.origin.targets == "data":
-            self.resolve_targets("data")
-        require(
-            self.data.evaluation.labels
-            or Identity.of(self.surrogate).fingerprint == self.origin.surrogate.fingerprint,
-            f"The images have no labels, so scoring needs the predictions of the files' surrogate. "
-            f"Pass {self.origin.surrogate.weights} as --model.surrogate.",
-        )
-        self.budget = Budget(self.origin.epsilon)
+        assert self._benchmark
+        return self._benchmark
 
-    def _check_classes(self) -> None:
-        listing = self.data.evaluation
-        models = [*self.panel.victims]
-        if not (self.data.files and listing.labels):
-            models.insert(0, self.surrogate)
-        count = require_same_classes(models)
-        for classes in (listing.labels, listing.targets):
-            for name, index in zip(listing.names, classes or [], strict=False):
-                require(
-                    index < count,
-                    f"{name} has class {index}, but the models' classes are 0 to {count - 1}.",
-                )
+    def report(self) -> Report:
+        """The last test's or validation's."""
+        require(self._report, "Nothing has been scored yet.")
+        assert self._report
+        return self._report
 
-    def predict_step(self, batch: Batch) -> Columns:
-        """Hand each goal's images to the writers as they are made, so that none pile up."""
-        if self.journal and (kept := self.journal.find(batch.image)):
-            return kept
-        labels, targets = self._classes(batch)
-        for goal, examples in enumerate(self._examples(batch, labels, targets)):
-            for write in self.writers:
-                write(batch, goal, examples)
-        columns = {"image": batch.image, "label": labels, "target": targets}
-        self._keep(columns)
-        return columns
+    def demand(self) -> Demand:
+        return Demand(self.cast.task.size)
 
-    def test_step(self, batch: Batch, batch_idx: int) -> dict[str, Any] | None:
-        """Returns the examples that are to be pictured, if any."""
-        first = self.trainer.is_global_zero and batch_idx * self.data.batch_size < self.SHOWN_IMAGES
-        if self.journal and not first and (kept := self.journal.find(batch.image)):
-            self.keeper.update(Records(**kept))
-            return None
-        labels, targets = self._classes(batch)
-        outcomes, pictured = [], []
-        for goal, examples in enumerate(self._examples(batch, labels, targets)):
-            outcomes.append(self._outcome(examples))
-            if first and goal < self.SHOWN_GOALS:
-                pictured.append(examples)
-        pixels = Draws.for_images(0, batch.clean).keys
-        records = Records(
-            image=batch.image,
-            pixels=pixels.to(self.device),
-            label=labels,
-            target=targets,
-            clean_prediction=self.panel.classify_clean(batch.clean, pixels.tolist()),
-            **{name: torch.stack([one[name] for one in outcomes], 1) for name in outcomes[0]},
-        )
-        self.keeper.update(records)
-        self._keep(records._asdict())
-        return {"examples": pictured} if pictured else None
+    def load_models(self, stage: str, size: Size | None = None) -> Cast:
+        (surrogate, victims, _), self.stage = self._specs, stage
+        images = self.images()
+        # Saved files need a surrogate only for the labels that their images may lack.
+        if surrogate is None and not (images and images.files and images.listing.labels):
+            surrogate = DEFAULT_SURROGATE
+        require(victims or stage != "test", "There are no victims to score.")
+        scored = stage != "predict" and (images is None or len(images) > 0)
+        self.cast = Cast.load(images, surrogate, victims if scored else (), self.shelf, size)
+        return self.cast
 
-    def _classes(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """The labels, and the (batch, goals) targets."""
-        labels, goals = batch.label, self.origin.targets
-        if not self.data.evaluation.labels:
-            labels = self.surrogate.predict(from_levels(batch.clean))
-        if goals == "data":
-            return labels, batch.target[:, None]
-        return labels, labels.new_tensor(goals or [NO_CLASS]).expand(len(labels), -1)
+    def signature(self, stage: str) -> Signature:
+        cast, images = self.cast, self.images()
+        assert images
+        listing, task, testing = images.listing, cast.task, stage == "test"
+        defenses = load_defenses(self._specs[2] if testing else (), task.size)
+        parts = {
+            "command": stage,
+            "model settings": self.deciding_settings(),
+            "seed": self.seed,
+            "precision": self.trainer.precision,
+            "images": [images_digest(images), task.size],
+            "labels": [task.numbers(listing.labels), task.numbers(listing.targets), task.names],
+            "defenses": [
+                [one.contents for one in defenses.values()],
+                sorted(self.inputs) * testing,
+            ],
+        }
+        victims = [cast.shelf.identity(victim, task.size) for victim in cast.victims.values()]
+        models = {"surrogate": [cast.identity] if cast.identity else [], "victims": victims}
+        return Signature({name: digest(part) for name, part in parts.items()}, models)
 
-    def _examples(self, batch: Batch, labels: Tensor, targets: Tensor) -> Iterator[Examples]:
-        clean, epsilon = batch.clean, self.budget.levels
-        if self.data.files:
-            for read in self.data.files.read(batch.image.tolist()):
-                read = read.to(self.device)
-                yield Examples(clean, read, read, epsilon)
-            return
-        for unclipped in self.generate(clean, labels, targets):
-            yield Examples(
-                clean, self.budget.enforce(unclipped, clean), to_levels(unclipped), epsilon
-            )
-
-    def _outcome(self, examples: Examples) -> Columns:
-        shown = [examples.show(kind) for kind in self.inputs]
-        return {
-            "linf": torch.stack([linf(images, examples.clean) for images in shown], 1),
-            "psnr": psnr(examples.adversarial, examples.clean),
-            "ssim": ssim(examples.adversarial, examples.clean),
-            "prediction": torch.stack([self.panel.classify(images) for images in shown], 1),
+    def deciding_settings(self) -> dict[str, object]:
+        settings = {k: v for k, v in self.hparams.items() if k not in (*self.incidental, "seed")}
+        own = [type(self).__name__, code_digests([type(self)])]
+        return settings | {
+            "module": own,
+            "epsilon": self.epsilon,
+            "targets": self.cast.task.goals(self.targets),
         }
 
-    def owns(self, images: Tensor) -> Tensor:
-        """Which of a batch's images are this process's own, and not padding."""
-        return images % self.trainer.world_size == self.trainer.global_rank
+    def setup(self, stage: str) -> None:
+        super().setup(stage)
+        images = self.images()
+        if images is None:  # A caller's loader shows its images' size with the first batch.
+            self._benchmark, self._set_up_for = None, None
+        elif self._set_up_for != (stage, id(images)):
+            self.assemble(stage)
+            self._set_up_for = (stage, id(images))
 
-    def _keep(self, columns: Columns) -> None:
-        own = self.owns(columns["image"])
-        if self.journal and own.any():
-            self.journal.keep({name: column[own] for name, column in columns.items()})
+    @torch.inference_mode(False)
+    def assemble(self, stage: str, size: Size | None = None) -> None:
+        with autocast(self.root_device, bf16=False):
+            cast, self.notes = self.load_models(stage, size), []
+            files = cast.images.files if cast.images else None
+            source = self._saved(cast) if files else self.source(stage, cast)
+            self._benchmark = (
+                None
+                if source is None
+                else cast.benchmark(
+                    source,
+                    self._specs[2] if cast.victims else (),
+                    inputs=self.inputs,
+                    notes=self.notes,
+                    allow_chance=self.allow_chance,
+                )
+            )
+            if self._benchmark and stage in ("test", "predict"):
+                self._benchmark.preview(self.root_device, None if files else self.attacked(cast))
+
+    def attacked(self, cast: Cast) -> Classifier | None:
+        """The model that must be right about the clean images for the source to work."""
+        return None
+
+    def test_step(self, batch: object, batch_idx: int, dataloader_idx: int = 0) -> Scored:
+        ready = self._ready(batch, dataloader_idx, "test")
+        records, examples = self.benchmark().score(ready)
+        self.keep(records)
+        return {"rows": records, "examples": examples}
+
+    def predict_step(self, batch: object, batch_idx: int, dataloader_idx: int = 0) -> Predicted:
+        ready = self._ready(batch, dataloader_idx, "predict")
+        callbacks = getattr(self.trainer, "callbacks", ())
+        sinks = [callback for callback in callbacks if isinstance(callback, ExampleSink)]
+        (attempts, made), kept = self.benchmark().attack(ready), []
+        for goal, examples in enumerate(made):
+            for sink in sinks:
+                sink.on_examples(ready, goal, examples)
+            kept += [] if sinks else [examples.adversarial]
+        self.keep(attempts)
+        return Predicted(attempts, torch.stack(kept, 1) if kept else None)
 
     def on_test_epoch_end(self) -> None:
-        self.score("test")
+        self.summarise("test", self.trainer.test_dataloaders)
 
-    def score(self, stage: str) -> None:
-        self.records = self.keeper.collect()
-        targets = self.origin.targets if isinstance(self.origin.targets, list) else []
-        self.results = summarise(
-            self.records, self.panel.rows, self.inputs, targets, self.budget.levels
-        )
+    def on_predict_epoch_end(self) -> None:
+        self.gather(self.trainer.predict_dataloaders)
+
+    def summarise(self, stage: str, loader: object) -> None:
+        self.gather(loader)
+        records = self.gathered()
+        assert isinstance(records, Records)
+        self._report = self.benchmark().report(records, checked=stage == "test")
         scalars = {}
-        for row in self.results:
+        for row in self._report.results:
             if row.target is None:
                 suffix = "" if row.input == "adversarial" else f"_{row.input}"
                 victim = row.victim + (f" behind {row.defense}" if row.defense else "")
                 scalars[f"{stage}_asr{suffix}/{victim}"] = row.asr
-                scalars[f"{stage}_clean_accuracy/{victim}"] = row.clean_accuracy
-        self.log_scalars(scalars)
+                if row.clean_accuracy is not None:
+                    scalars[f"{stage}_clean_accuracy/{victim}"] = row.clean_accuracy
+        if stage == "val":
+            self.log_scalars(scalars)
+        # For `trainer.test`'s result, and for callbacks that monitor a figure.
+        self.log_dict(scalars, logger=stage == "test", sync_dist=True)
 
-    def log_scalars(self, scalars: dict[str, float]) -> None:
-        """Log against optimiser updates, where `self.log` would count batches."""
-        for logger in self.loggers:
-            logger.log_metrics(scalars, self.global_step)
+    def _ready(self, item: object, dataloader_idx: int, stage: str) -> Batch:
+        batch = self.as_batch(item, dataloader_idx)
+        if self._benchmark is None and not self.supplier():
+            self.assemble(stage, (batch.clean.shape[2], batch.clean.shape[3]))
+        return batch
+
+    def _saved(self, cast: Cast) -> Source:
+        require(
+            set(self.inputs) <= {"adversarial"},
+            "Files can only be scored as they are; unset inputs.",
+        )
+        stated = None if self._specs[0] is None else cast.identity
+        source = cast.saved(stated, self.epsilon, self.targets)
+        origin = source.origin
+        goals = self.targets and cast.task.goals(self.targets)
+        require(
+            self.epsilon in (16, origin.epsilon) and goals in (None, origin.targets),
+            f"The files were made with epsilon {origin.epsilon} and targets {origin.targets}, "
+            f"and are scored as that. Leave those two settings out.",
+        )
+        return source

@@ -9,7 +9,6 @@ from spillover.attacks.chunks import CPU_CHUNK
 from spillover.attacks.estimators import IntegratedGradients
 from spillover.attacks.losses import Loss, cross_entropy, logit
 from spillover.attacks.objective import Objective
-from spillover.attacks.views import Identity
 from spillover.budget import to_levels
 from spillover.draws import Draws
 from spillover.models import Classifier
@@ -18,7 +17,7 @@ from spillover.models import Classifier
 def attribution(model: Classifier, image: Tensor, label: int, points: int = 32) -> Tensor:
     """(height, width): each pixel's share of the class's logit, by integrated gradients."""
     objective = _objective(model, logit, image, label)
-    estimator = IntegratedGradients(Identity(), Black(), 0, 1, points, 0.5, weighted=False)
+    estimator = IntegratedGradients(baseline=Black(), points=points, position=0.5, weighted=False)
     return -estimator(image[None], objective, objective.draws)[0].sum(0)
 
 
@@ -31,8 +30,11 @@ def path_similarity(model: Classifier, image: Tensor, label: int, points: int = 
 
 
 def _objective(model: Classifier, loss: Loss, image: Tensor, label: int) -> Objective:
-    classes, draws = (
-        torch.tensor([label], device=image.device),
-        Draws.for_images(0, to_levels(image[None])),
+    return Objective(
+        surrogate=model,
+        loss=loss,
+        clean=image[None],
+        classes=torch.tensor([label], device=image.device),
+        draws=Draws.for_images(0, to_levels(image[None])),
+        chunk_size=CPU_CHUNK,
     )
-    return Objective(model, loss, image[None], classes, False, draws, False, CPU_CHUNK)

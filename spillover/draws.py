@@ -10,11 +10,17 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
+from spillover.errors import require_count
+
 # SplitMix64's constants, as signed 64-bit integers.
 _GAMMA = 0x9E3779B97F4A7C15 - 2**64
 _MULTIPLIERS = (0xBF58476D1CE4E5B9 - 2**64, 0x94D049BB133111EB - 2**64)
 _FLOAT_BITS = 24
 _HASHING_THREADS = 4
+
+
+def require_seed(seed: int) -> None:
+    require_count("The seed", seed, 2**32 - 1, least=0)
 
 
 def _key(seed: int, content: Any) -> int:

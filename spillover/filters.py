@@ -13,6 +13,10 @@ def require_window(size: int) -> None:
 
 def pad_for_window(images: Tensor, size: int, padding: str) -> Tensor:
     require_window(size)
+    require(
+        padding != "reflect" or size // 2 < min(images.shape[-2:]),
+        f"A filter of size {size} is too wide for images of {min(images.shape[-2:])} px.",
+    )
     return F.pad(images, [size // 2] * 4, padding)
 
 

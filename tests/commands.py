@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from spillover.commands import main
+from cli import main
 
 REPOSITORY = Path(__file__).parents[1]
 
@@ -24,7 +24,7 @@ def refusal(*arguments):
     with pytest.raises(SystemExit) as stop:
         run(*arguments)
     assert stop.value.code.startswith("error: ")
-    assert stop.value.code.count("\n") <= 1
+    assert "\n" not in stop.value.code
     return stop.value.code
 
 
@@ -35,9 +35,22 @@ def run_in_new_process(*arguments, returncode=0):
         capture_output=True,
         text=True,
         timeout=300,
+        start_new_session=True,  # A test may signal its whole group.
     )
     assert finished.returncode == returncode, finished.stderr
     return finished
+
+
+def probe(name, /, **arguments):
+    callback = {"class_path": f"tests.probes.{name}", "init_args": arguments}
+    return "--trainer.callbacks", json.dumps([callback])
+
+
+def status(*arguments):
+    """The exit status of a command that does not end well."""
+    with pytest.raises(SystemExit) as stop:
+        run(*arguments)
+    return stop.value.code
 
 
 def report(folder):

@@ -90,6 +90,7 @@ def flags(dataset, surrogate_name, victim_name):
         *("--data.root", dataset, "--model.surrogate", surrogate_name),
         *("--model.victims", json.dumps([surrogate_name, victim_name])),
         *("--trainer.accelerator", "cpu", "--trainer.precision", "32-true"),
+        *("--model.allow_chance", "true"),  # The second victim's weights are random.
     ]
 
 
@@ -99,4 +100,5 @@ def flow_flags(flags, stable_diffusion):
         *("--config", "dualflow.yaml", *flags, "--model.backbone", stable_diffusion),
         *("--model.resolution", "32", "--model.targets", "[1,2]", "--model.steps", "2"),
         *("--model.learning_rate", "1e-2", "--data.batch_size", "2", "--trainer.max_steps", "4"),
+        *("--model.check_round_trip", "false"),  # So are the autoencoder's.
     ]

@@ -50,7 +50,14 @@ def numbered_draws(rows, seed=0, device="cpu"):
 def objective_for(model, clean, classes=None, chunk_size=64, kind=Objective):
     classes = clean.new_zeros(len(clean), dtype=torch.long) if classes is None else classes
     draws = numbered_draws(len(clean), seed=9, device=clean.device)
-    return kind(model, cross_entropy, clean, classes, False, draws, False, chunk_size)
+    return kind(
+        surrogate=model,
+        loss=cross_entropy,
+        clean=clean,
+        classes=classes,
+        draws=draws,
+        chunk_size=chunk_size,
+    )
 
 
 def save_image(path, image=None, seed=0):

@@ -5,6 +5,7 @@ import gc
 import torch
 
 from spillover import MuMoDIG
+from spillover.critic import Critic
 from spillover.data import adversarial
 from spillover.flow import DualFlow, Recipe, Training
 from spillover.models import Classifier
@@ -37,7 +38,9 @@ def test_ten_times_the_images(flags, monkeypatch, tmp_path):
     for i, image in enumerate(random_images(200)):
         save_image(tmp_path / "many" / f"{i}.png", image)
     sizes = []
-    monkeypatch.setattr("callbacks.results.print_results", lambda *_: sizes.append(live_bytes()))
+    monkeypatch.setattr(
+        "spillover.reports.terminal.results_text", lambda _: sizes.append(live_bytes()) or ""
+    )
     quick = ("--model.attack", "mim", "--model.attack.steps", "1", "--data.root", "many")
     for count in (20, 200):
         run("test", *flags, *quick, "--data.limit", count)
@@ -49,7 +52,7 @@ def test_a_thousand_targets_cost_training_only_their_text(stable_diffusion):
         flow = DualFlow(Recipe({c: f"class {c}" for c in range(count)}, stable_diffusion, steps=1))
         surrogate, sizes = Classifier(torch.nn.Flatten()), []
         with torch.autograd.graph.saved_tensors_hooks(lambda t: sizes.append(t.nbytes), print):
-            next(Training().steps(flow, surrogate, random_images(2), numbered_draws(2)))
+            next(Training().steps(flow, Critic(surrogate), random_images(2), numbered_draws(2)))
         return sum(sizes)
 
     assert saved_for_backward(1000) == saved_for_backward(2) > 0
@@ -60,8 +63,8 @@ def test_targets_are_attacked_one_at_a_time(flags, imagenet_model_name, monkeypa
     monkeypatch.setattr(
         MuMoDIG,
         "__call__",
-        lambda self, images, labels, targets: (
-            sizes.append(len(sizes) % 999 == 0 and live_bytes()) or images.clone()
+        lambda self, images, labels, targets, epsilon: (
+            sizes.append(len(sizes) % 999 == 0 and live_bytes()) or images + 0.1
         ),
     )
     models = ("--model.surrogate", imagenet_model_name, "--model.victims", [imagenet_model_name])
@@ -77,4 +80,6 @@ def test_saved_files_are_read_a_target_at_a_time(flags, monkeypatch):
     monkeypatch.setattr(adversarial, "read_image", lambda *a: (events.append("r"), read(*a))[1])
     monkeypatch.setattr(Classifier, "predict", lambda *a: (events.append("p"), predict(*a))[1])
     run("test", *flags, "--data.limit", "2", "--data.adversarial", "files")
-    assert "".join(events) == "rrpp" * 10 + "pp"  # Two images and two victims, then the clean ones.
+    assert (
+        "".join(events) == "pp" + "rrpp" * 10
+    )  # The clean images first; two images and two victims.

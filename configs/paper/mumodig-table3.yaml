@@ -7,6 +7,8 @@ methods:
   PNAPO: {set: {model.attack: pnapo}, surrogates: [PiT-T]}
   MuMoDIG+SGM: {set: {model.attack: mumodig+sgm}, surrogates: [RN-18]}
   MuMoDIG+PNAPO: {set: {model.attack: mumodig+pnapo}, surrogates: [PiT-T]}
+groups:
+  CNNs: {victims: [RN-101, RNX-50, DN-121]} # Without RN-18, from PiT-T too, as in the paper.
 victims: &columns [CNNs, ViTs]
 paper_columns: *columns
 mean: false

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from spillover.attacks.views import View
+from spillover.budget import WHITE
 from spillover.draws import Draws
-from spillover.errors import require
+from spillover.errors import require_count
 
 
 class Baseline(ABC):
@@ -55,7 +56,7 @@ class LowerBoundQuantization(Baseline):
     regions: int = 2
 
     def __post_init__(self) -> None:
-        require(self.regions >= 1, f"regions must be 1 or more, not {self.regions}.")
+        require_count("regions", self.regions, WHITE + 1)
 
     def __call__(self, images: Tensor, draws: Draws) -> Tensor:
         if self.regions == 1:

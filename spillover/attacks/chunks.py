@@ -1,5 +1,6 @@
 """How many rows go through the surrogate at once."""
 
+import math
 from collections.abc import Sequence
 
 import torch
@@ -9,6 +10,7 @@ from spillover.models import Classifier
 from spillover.precision import autocast
 
 CPU_CHUNK = 8  # What stays in the cache.
+_CPU_PIXELS = CPU_CHUNK * 512**2  # Larger images go through fewer at a time.
 _OTHER_CHUNK = 64
 _LARGEST_CHUNK = 1024  # Enough work for the fastest GPU to hide the host's.
 _MEMORY_SHARE = 1 / 3
@@ -19,8 +21,10 @@ def default_chunk_size(
     surrogate: Classifier, shape: Sequence[int], device: torch.device, bf16: bool
 ) -> int:
     """On a GPU, the power of two whose activations fill up to a third of the free memory."""
+    if device.type == "cpu":
+        return max(1, min(CPU_CHUNK, _CPU_PIXELS // math.prod(shape[1:])))
     if device.type != "cuda":
-        return CPU_CHUNK if device.type == "cpu" else _OTHER_CHUNK
+        return _OTHER_CHUNK
     one, two = (_held(surrogate, torch.zeros(n, *shape, device=device), bf16) for n in (1, 2))
     row = max(two - one, 0) + _WORKING_COPIES * 4 * torch.Size(shape).numel()
     cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
@@ -40,6 +44,7 @@ def _held(surrogate: Classifier, images: Tensor, bf16: bool) -> int:
         torch.enable_grad(),
         autocast(images.device, bf16),
         torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor),
+        torch.compiler.set_stance("force_eager"),
     ):
-        surrogate.forward(images.requires_grad_())  # Past `__call__`, which may be compiled.
+        surrogate.forward(images.requires_grad_())  # Past `__call__`, which counts gradients.
     return sum(storages.values())

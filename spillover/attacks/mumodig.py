@@ -8,7 +8,7 @@ from spillover.attacks.baselines import Black, LowerBoundQuantization, Transform
 from spillover.attacks.estimators import Estimator, IntegratedGradients, Pooled
 from spillover.attacks.loop import Attack
 from spillover.attacks.losses import Loss, LossName
-from spillover.attacks.views import Affine, Identity, OneOf, ResizePad, View
+from spillover.attacks.views import Affine, OneOf, ResizePad, View
 
 
 class MIG(Attack):
@@ -30,7 +30,9 @@ class MIG(Attack):
         loss: LossName | Loss = "probability",
         **loop: Any,
     ) -> None:
-        estimator = IntegratedGradients(Identity(), Black(), 0, 1, points, 1.0, weighted)
+        estimator = IntegratedGradients(
+            baseline=Black(), points=points, position=1.0, weighted=weighted
+        )
         super().__init__(model, estimator, loss=loss, **loop)
 
 
@@ -46,7 +48,9 @@ class MuIG(Attack):
         position: float = 0.65,
         **loop: Any,
     ) -> None:
-        estimator = IntegratedGradients(Identity(), UniformNoise(), 0, baselines, points, position)
+        estimator = IntegratedGradients(
+            baseline=UniformNoise(), baselines=baselines, points=points, position=position
+        )
         super().__init__(model, estimator, **loop)
 
 
@@ -79,16 +83,19 @@ class MuMoDIG(Attack):
     ) -> None:
         view = view or OneOf([Affine(), ResizePad()])
         estimator: Estimator = IntegratedGradients(
-            view,
-            LowerBoundQuantization(regions),
-            transformations,
-            baselines,
-            points,
-            position,
+            view=view,
+            baseline=LowerBoundQuantization(regions),
+            transformations=transformations,
+            baselines=baselines,
+            points=points,
+            position=position,
         )
         if all_paths and transformations:
             segments = IntegratedGradients(
-                Identity(), Transformed(view), 0, transformations, points, position
+                baseline=Transformed(view),
+                baselines=transformations,
+                points=points,
+                position=position,
             )
             estimator = Pooled([estimator, segments])
         super().__init__(model, estimator, **loop)

@@ -1,27 +1,29 @@
-"""The iterative attacks that the two papers compare with, each a choice of parts."""
+"""Published attacks that sample views or neighbours, each a choice of parts."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 from torch import nn
 
 from spillover.attacks import views
 from spillover.attacks.estimators import (
+    Admixed,
     AugmentedPaths,
-    GlobalLocal,
-    Neighbourhood,
-    NeuronAttribution,
+    Deformed,
+    Flattened,
+    Neighbours,
     PatchOut,
     PerturbedOperators,
     Pooled,
+    Relevance,
+    Spectra,
+    VarianceTuned,
     Views,
 )
 from spillover.attacks.loop import Attack
 from spillover.attacks.rules import Rule, RuleName
 from spillover.attacks.updates import Update, UpdateName
-from spillover.attacks.views import View
-from spillover.errors import InputError, require
-from spillover.models import Classifier
+from spillover.attacks.views import View, l2t
 
 
 class MIM(Attack):
@@ -45,7 +47,7 @@ class MIM(Attack):
         copies: int = 1,
         **loop: Any,
     ) -> None:
-        chain = views.Chain([view or views.Identity(), _diverse(diversity)])
+        chain = views.Chain([view or views.Identity(), diverse(diversity)])
         super().__init__(model, Views(chain, copies, scales), **loop)
 
 
@@ -58,33 +60,68 @@ class GRA(Attack):
         *,
         neighbours: int = 20,
         spread: float = 3.5,
-        epsilon: float = 16,
         update: UpdateName | Update = "decay-indicator",
         **loop: Any,
     ) -> None:
-        super().__init__(
-            model,
-            Neighbourhood(neighbours, spread * epsilon),
-            epsilon=epsilon,
-            update=update,
-            **loop,
-        )
+        super().__init__(model, Relevance(Neighbours(neighbours, spread)), update=update, **loop)
+
+
+class VMI(Attack):
+    """VMI-FGSM: variance tuning, with `neighbours` uniform within `spread` times the budget."""
+
+    def __init__(
+        self, model: nn.Module, *, neighbours: int = 20, spread: float = 1.5, **loop: Any
+    ) -> None:
+        super().__init__(model, VarianceTuned(Neighbours(neighbours, spread)), **loop)
+
+
+class PGN(Attack):
+    """Penalizing Gradient Norm, with `neighbours` uniform within `spread` times the budget."""
+
+    def __init__(
+        self, model: nn.Module, *, neighbours: int = 20, spread: float = 3.0, **loop: Any
+    ) -> None:
+        super().__init__(model, Flattened(neighbours, spread), **loop)
 
 
 class SSA(Attack):
     """Spectrum Simulation Attack."""
 
     def __init__(
+        self, model: nn.Module, *, copies: int = 20, spread: float = 0.5, **loop: Any
+    ) -> None:
+        super().__init__(model, Spectra(copies, spread), **loop)
+
+
+class Admix(Attack):
+    """Admix, with `strength` of each of `copies` donor images, at `scales` brightnesses."""
+
+    def __init__(
         self,
         model: nn.Module,
         *,
-        copies: int = 20,
-        spread: float = 0.5,
-        epsilon: float = 16,
+        copies: int = 3,
+        scales: int = 5,
+        strength: float = 0.2,
         **loop: Any,
     ) -> None:
-        estimator = Views(views.Spectrum(epsilon, spread), copies, through_view=False)
-        super().__init__(model, estimator, epsilon=epsilon, **loop)
+        super().__init__(model, Admixed(copies, scales, strength), **loop)
+
+
+class DeCowA(Attack):
+    """Deformation-Constrained Warping Attack."""
+
+    def __init__(
+        self, model: nn.Module, *, copies: int = 20, reach: float = 1.0, **loop: Any
+    ) -> None:
+        super().__init__(model, Deformed(copies, reach), **loop)
+
+
+class L2T(Attack):
+    """Learning to Transform, with the uniform policy that its published rate barely changes."""
+
+    def __init__(self, model: nn.Module, *, copies: int = 100, **loop: Any) -> None:
+        super().__init__(model, Views(views.Chain([l2t.operations()] * 2), copies), **loop)
 
 
 class SIA(Attack):
@@ -104,18 +141,19 @@ class SIA(Attack):
 
 
 class BSR(Attack):
-    """Block Shuffle and Rotation; `degrees` is the rotations' deviation, 0.2 radians."""
+    """Block Shuffle and Rotation; `degrees` is the rotations' bound or, if normal, deviation."""
 
     def __init__(
         self,
         model: nn.Module,
         *,
         copies: int = 20,
-        splits: int = 2,
-        degrees: float = 11.46,
+        splits: int = 3,
+        degrees: float = 24.0,
+        distribution: Literal["uniform", "normal"] = "uniform",
         **loop: Any,
     ) -> None:
-        view = views.BlockShuffle(views.Rotate(degrees, "normal"), splits)
+        view = views.BlockShuffle(views.Rotate(degrees, distribution), splits)
         super().__init__(model, Views(view, copies), **loop)
 
 
@@ -128,7 +166,6 @@ class OPS(Attack):
         *,
         noises: int = 30,
         operators: int = 30,
-        epsilon: float = 16,
         **loop: Any,
     ) -> None:
         basic = views.OneOf(
@@ -142,9 +179,9 @@ class OPS(Attack):
             ]
         )
         operator = views.OneOf([views.Chain([basic] * length) for length in (2, 3, 4)])
-        radii = [2 * epsilon * quarters / 4 for quarters in range(1, 7)]
+        radii = [halves / 2 for halves in range(1, 7)]
         estimator = Pooled([Views(), PerturbedOperators(operator, noises, operators, radii)])
-        super().__init__(model, estimator, epsilon=epsilon, **loop)
+        super().__init__(model, estimator, **loop)
 
 
 class PAM(Attack):
@@ -152,16 +189,6 @@ class PAM(Attack):
 
     def __init__(self, model: nn.Module, *, scales: int = 4, paths: int = 8, **loop: Any) -> None:
         super().__init__(model, Pooled([Views(), AugmentedPaths(scales, paths)]), **loop)
-
-
-class NAA(Attack):
-    """Neuron Attribution-based Attack; `layer` has a default for ResNets and Inception-v3."""
-
-    def __init__(
-        self, model: nn.Module, *, layer: str | None = None, points: int = 30, **loop: Any
-    ) -> None:
-        layer = _find_layer(model, layer, ("layer1", "Mixed_5b"))
-        super().__init__(model, NeuronAttribution(layer, points), **loop)
 
 
 class PNAPatchOut(Attack):
@@ -179,37 +206,15 @@ class PNAPatchOut(Attack):
         super().__init__(model, estimator, rules=["pna", *rules], **loop)
 
 
-class SU(Attack):
-    """Self-Universality's estimator; the name `su` adds its loss and schedule.
+class S4ST(Attack):
+    """S4ST's view; the name `s4st` adds its loss and schedule."""
 
-    `layer` has a default for ResNets and Inception-v3.
-    """
-
-    def __init__(
-        self,
-        model: nn.Module,
-        *,
-        layer: str | None = None,
-        area: float = 0.1,
-        similarity_weight: float = 0.001,
-        diversity: float = 0.7,
-        **loop: Any,
-    ) -> None:
-        require(0 < area <= 1, f"area must be in (0, 1], not {area}.")
-        layer = _find_layer(model, layer, ("layer3", "Mixed_6e"))
-        super().__init__(
-            model, GlobalLocal(_diverse(diversity), layer, area, similarity_weight), **loop
-        )
+    def __init__(self, model: nn.Module, *, ratio: float = 1.7, **loop: Any) -> None:
+        flips = views.OneOf([views.Flip("vertical"), views.Flip("horizontal")])
+        change = views.OneOf([flips, *[views.Jitter()] * 4])
+        super().__init__(model, Views(views.Chain([change, views.BlockScaling(ratio)])), **loop)
 
 
-def _diverse(probability: float) -> View:
-    return views.Sometimes(views.ResizePad(1.1), probability)
-
-
-def _find_layer(model: nn.Module, layer: str | None, defaults: Sequence[str]) -> str:
-    names = dict((model.network if isinstance(model, Classifier) else model).named_modules())
-    candidates = [layer] if layer else defaults
-    for candidate in candidates:
-        if candidate in names:
-            return candidate
-    raise InputError(f"The surrogate has no layer {' or '.join(candidates)}; name one as `layer`.")
+def diverse(probability: float, canvas: float = 1.1) -> View:
+    """DIM's view."""
+    return views.Sometimes(views.ResizePad(canvas), probability)

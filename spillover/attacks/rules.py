@@ -1,27 +1,37 @@
 """Backward rules: changes to the surrogate's gradient that leave its logits as they are."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any, Literal
 
-import timm.models.densenet
 import timm.models.resnet
+import timm.models.vision_transformer
 import torch
 import torch.nn.functional as F
-import torchvision.models.densenet
 import torchvision.models.resnet
 from torch import Tensor, nn
 
 from spillover.attacks.estimators import Estimator, PatchOut
-from spillover.errors import require
+from spillover.errors import look_up, require
+from spillover.gradients import with_gradient_of
 from spillover.models import Classifier
 
 _RESIDUAL_BLOCKS = (
     *(timm.models.resnet.BasicBlock, timm.models.resnet.Bottleneck),
     *(torchvision.models.resnet.BasicBlock, torchvision.models.resnet.Bottleneck),
 )
-_DENSE_LAYERS = (timm.models.densenet.DenseLayer, torchvision.models.densenet._DenseLayer)
+# What timm, torchvision, transformers and open_clip call the last module of a residual branch.
+_BRANCH_ENDS = ("drop_path", "drop_path1", "drop_path2", "stochastic_depth", "ls_1", "ls_2")
+# And, by the class of a block that has no such module, one through which its branch passes.
+_BRANCHES = {
+    "ResBottleneckBlock": ("f",),
+    "EncoderBlock": ("dropout", "mlp"),
+    "ResNetBasicLayer": ("layer",),
+    "ResNetBottleNeckLayer": ("layer",),
+    "ViTLayer": ("layernorm_before", "layernorm_after"),
+}
 
 
 class Rule(ABC):
@@ -49,7 +59,7 @@ class SGM(Rule):
     def install(self, surrogate: Classifier) -> None:
         blocks = _find(surrogate, _RESIDUAL_BLOCKS)
         branches = [(block.conv1, 0.2) for name, block in blocks if not name.endswith(".0")]
-        branches += [(layer.conv2, 0.5) for _, layer in _find(surrogate, _DENSE_LAYERS)]
+        branches += [(layer.conv2, 0.5) for layer in _dense_layers(surrogate)]
         require(branches, f"SGM needs a ResNet or DenseNet, which {surrogate.name} is not.")
         for module, default in branches:
             _damp(module, default if self.gamma is None else self.gamma)
@@ -61,7 +71,7 @@ class SGM(Rule):
 class Shortcuts(Rule):
     """SGM's idea for any surrogate: damp every residual branch that can be recognised.
 
-    Those are the blocks of ResNets, DenseNets and timm's transformers. Others are left alone.
+    Those are the blocks of timm's and torchvision's architectures. Others are left alone.
     """
 
     gamma: float = 0.7
@@ -70,10 +80,18 @@ class Shortcuts(Rule):
         require(0 < self.gamma <= 1, f"gamma must be in (0, 1], not {self.gamma}.")
 
     def install(self, surrogate: Classifier) -> None:
-        ends = (".drop_path1", ".drop_path2")  # Of the two branches of a timm transformer's block.
-        branches = [module for name, module in surrogate.named_modules() if name.endswith(ends)]
-        branches += [block.conv1 for _, block in _find(surrogate, _RESIDUAL_BLOCKS)]
-        branches += [layer.conv2 for _, layer in _find(surrogate, _DENSE_LAYERS)]
+        branches = [layer.conv2 for layer in _dense_layers(surrogate)]
+        for _, block in _find(surrogate, nn.Module):
+            children = dict(block.named_children())
+            if isinstance(block, _RESIDUAL_BLOCKS):
+                names: Sequence[str] = ["conv1"]
+            elif ends := [name for name in _BRANCH_ENDS if name in children]:
+                names = ends
+            elif getattr(block, "use_res_connect", False):  # torchvision's MobileNets.
+                names = list(children)[:1]
+            else:
+                names = _BRANCHES.get(type(block).__name__, ())
+            branches += [children[name] for name in names if name in children]
         for module in branches:
             _damp(module, self.gamma)
 
@@ -126,8 +144,52 @@ class PNAPO(PNA):
         return PatchOut(estimator)
 
 
-RuleName = Literal["sgm", "bpa", "pna", "pnapo"]
-RULES: dict[str, type[Rule]] = {"sgm": SGM, "bpa": BPA, "pna": PNA, "pnapo": PNAPO}
+@dataclass
+class TGR(Rule):
+    """Token Gradient Regularization: damp a ViT's gradients, and drop their extreme tokens."""
+
+    def install(self, surrogate: Classifier) -> None:
+        blocks = _find(surrogate, timm.models.vision_transformer.Block)
+        require(blocks, f"TGR needs a timm ViT or DeiT, which {surrogate.name} is not.")
+        for _, block in blocks:
+            block.attn.fused_attn = False  # Or the map would not pass through `attn_drop`.
+            _on_gradient(block.attn.attn_drop, lambda g: 0.25 * _without_extreme_pairs(g))
+            _on_gradient(block.attn.qkv, lambda g: 0.75 * _without_extreme_tokens(g))
+            _on_gradient(block.norm2, lambda g: 0.5 * _without_extreme_tokens(g))
+
+
+RuleName = Literal["sgm", "shortcuts", "bpa", "pna", "pnapo", "tgr"]
+RULES: dict[str, type[Rule]] = {
+    "sgm": SGM,
+    "shortcuts": Shortcuts,
+    "bpa": BPA,
+    "pna": PNA,
+    "pnapo": PNAPO,
+    "tgr": TGR,
+}
+
+
+def find_rules(rules: Sequence[RuleName | Rule]) -> list[Rule]:
+    return [look_up(rule, RULES, "rule")() if isinstance(rule, str) else rule for rule in rules]
+
+
+def _dense_layers(surrogate: Classifier) -> list[Any]:
+    return [m for m in surrogate.modules() if type(m).__name__.lstrip("_") == "DenseLayer"]
+
+
+def _without_extreme_tokens(gradient: Tensor) -> Tensor:
+    """(batch, tokens, channels), with each channel's largest and smallest entry zeroed."""
+    extremes = torch.cat([gradient.argmax(1, keepdim=True), gradient.argmin(1, keepdim=True)], 1)
+    return gradient.scatter(1, extremes, 0)
+
+
+def _without_extreme_pairs(gradient: Tensor) -> Tensor:
+    """(batch, heads, tokens, tokens), with the rows and columns of each head's extremes zeroed."""
+    flat, tokens = gradient.flatten(2), gradient.shape[-1]
+    extremes = torch.stack([flat.argmax(2), flat.argmin(2)], 2)
+    kept = torch.ones_like(gradient[..., 0])
+    rows, columns = kept.scatter(2, extremes // tokens, 0), kept.scatter(2, extremes % tokens, 0)
+    return gradient * rows[..., None] * columns[..., None, :]
 
 
 def _find(surrogate: Classifier, kinds: Any) -> list[tuple[str, Any]]:
@@ -153,10 +215,6 @@ def _unit_deviation(gradient: Tensor) -> Tensor:
     return gradient / deviation.clamp(min=torch.finfo().tiny).to(gradient.dtype)
 
 
-def _with_gradient_of(value: Tensor, smooth: Tensor) -> Tensor:
-    return value.detach() + (smooth - smooth.detach()).to(value.dtype)
-
-
 class _Detach(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         return x.detach()
@@ -164,7 +222,7 @@ class _Detach(nn.Module):
 
 class _SmoothReLU(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
-        return _with_gradient_of(x.relu(), F.silu(x))
+        return with_gradient_of(x.relu(), F.silu(x))
 
 
 class _SmoothMaxPool(nn.Module):
@@ -182,4 +240,4 @@ class _SmoothMaxPool(nn.Module):
             starts = torch.arange(0, smooth.shape[dim] - size + 1, stride, device=x.device)
             parts = (smooth.index_select(dim, starts + offset) for offset in range(size))
             smooth = reduce(torch.logaddexp, parts)
-        return _with_gradient_of(self.pool(x.detach()), smooth.movedim(3, 1) / self.temperature)
+        return with_gradient_of(self.pool(x.detach()), smooth.movedim(3, 1) / self.temperature)

@@ -1,101 +1,96 @@
 """`compare`: several runs side by side, on the images that they share."""
 
-import csv
-import json
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
-from callbacks.results import FILE_NAME, FORMAT
-from callbacks.run_folder import as_cell, new_folder
 from spillover.commands.parsing import Parser
-from spillover.errors import explain_failure, require
+from spillover.commands.parts import Parts
+from spillover.errors import require
 from spillover.evaluation.paired import sign_flip_p_value
 from spillover.reports.comparison import Comparison, write_comparison
+from spillover.runs.folder import mark, new_folder
+from spillover.runs.results import Outcome, StoredRun, Trial
 
-Trial = tuple[str, str, str]
-"""An image's pixels, its label and the target."""
-Column = tuple[str, str]
-"""A victim's weights and the defence."""
-
-
-@dataclass
-class Run:
-    folder: Path
-    epsilon: int
-    notes: list[str]
-    white_box: set[Column]
-    success: dict[Column, dict[Trial, bool]]
-
-    @classmethod
-    def read(cls, folder: Path) -> "Run":
-        with explain_failure(f"{folder} is not the folder of a finished test run"):
-            report = json.loads((folder / FILE_NAME).read_bytes())
-            require(
-                report["format"] == FORMAT, f"{folder} has results of format {report['format']}."
-            )
-            columns = {
-                (as_cell(row["victim"]), as_cell(row["defense"] or "")): (
-                    row["weights"],
-                    row["defense"] or "",
-                )
-                for row in report["results"]
-            }
-            white_box = {
-                (r["weights"], r["defense"] or "") for r in report["results"] if r["white_box"]
-            }
-            success: dict[Column, dict[Trial, bool]] = defaultdict(dict)
-            with (folder / "records.csv").open(newline="", encoding="utf-8") as file:
-                for row in csv.DictReader(file):
-                    if row["input"] == "adversarial":
-                        trial = (row["pixels"], row["label"], row["target"])
-                        success[columns[row["victim"], row["defense"]]][trial] = (
-                            row["success"] == "1"
-                        )
-            return cls(folder, report["epsilon"], report["notes"], white_box, success)
+Paired = list[Outcome]
+"""One victim's outcome in each run."""
 
 
-def compare(arguments: Sequence[str]) -> None:
-    parser = Parser(prog="spillover compare", description=__doc__)
-    parser.add_argument(
-        "runs", nargs="+", help="Folders written by test. The first is the baseline."
-    )
-    parser.add_argument("--output", type=str | None, help="By default a new folder under runs/.")
-    given = parser.parse_args(arguments)
+def make_parser() -> Parser:
+    parser = Parser(prog="spillover compare")
+    parser.add_argument("runs", nargs="+")
+    parser.add_argument("--output", type=str | None)
+    return parser
+
+
+def compare(parts: Parts, words: Sequence[str]) -> None:
+    given = make_parser().parse_args(words)
     require(len(given.runs) >= 2, "compare needs two or more run folders.")
-    runs = [Run.read(Path(folder)) for folder in given.runs]
+    runs = [StoredRun.read(Path(folder)) for folder in given.runs]
+    folder = new_folder(given.output, "compare")
 
-    columns = [column for column in runs[0].success if all(column in run.success for run in runs)]
+    firsts = [outcome for outcome in runs[0].outcomes if outcome.result.input == "adversarial"]
+    found = [[first, *(_counterpart(first, run) for run in runs[1:])] for first in firsts]
+    columns = [[one for one in column if one] for column in found if all(column)]
     require(columns, "The runs have no victim in common.")
-    trials = sorted(set.intersection(*(set(run.success[columns[0]]) for run in runs)))
+    trials = sorted(set.intersection(*(set(outcome.trials) for outcome in columns[0])))
     require(trials, "The runs share no image at the same size with the same label and target.")
 
-    groups = {}
-    black_box = [column for column in columns if not any(column in run.white_box for run in runs)]
-    for column in columns:
-        weights, defense = column
-        groups[
-            weights + " *" * (column not in black_box) + f" behind {defense}" * bool(defense)
-        ] = [column]
-    if undefended := [column for column in black_box if not column[1]]:
-        groups["Black-box mean"] = undefended
-    rows = [row for name, group in groups.items() for row in _compare(runs, name, group, trials)]
+    groups = [(_name(column), [column]) for column in columns]
+    if black_box := [c for c in columns if all(one.result.counts_as_black_box for one in c)]:
+        groups.append(("Black-box mean", black_box))
+    rows = [row for name, group in groups for row in _compare(runs, name, group, trials)]
     notes = list(dict.fromkeys(note for run in runs for note in run.notes))
     if len(budgets := [run.epsilon for run in runs]) != budgets.count(budgets[0]):
         notes.append(f"The runs' budgets differ: {budgets}.")
-    write_comparison(new_folder(given.output, "compare"), rows, notes)
+    if len(columns) < len(firsts):
+        unpaired = [
+            first.result.victim
+            for first, column in zip(firsts, found, strict=True)
+            if not all(column)
+        ]
+        notes.append(
+            f"Left out, as not the same in every run: {', '.join(dict.fromkeys(unpaired))}."
+        )
+    mark(folder, "compare")
+    write_comparison(folder, rows, notes)
+
+
+def _counterpart(first: Outcome, run: StoredRun) -> Outcome | None:
+    same = [other for other in run.outcomes if _is_same_column(first, other)]
+    return min(same, key=lambda other: other.result.victim != first.result.victim, default=None)
+
+
+def _is_same_column(first: Outcome, other: Outcome) -> bool:
+    if other.result.input != first.result.input:
+        return False
+    if first.identity and other.identity:
+        return (
+            first.defense_identity == other.defense_identity
+            and first.identity.computes_the_same(other.identity)
+        )
+    # Format 1 kept only names, so the clean predictions must bear them out.
+    shared = first.clean_predictions.keys() & other.clean_predictions.keys()
+    agreeing = sum(first.clean_predictions[key] == other.clean_predictions[key] for key in shared)
+    names = [(one.result.weights, one.result.defense) for one in (first, other)]
+    return names[0] == names[1] and agreeing >= 0.99 * len(shared)
+
+
+def _name(column: Paired) -> str:
+    result, white_box = column[0].result, any(one.result.white_box for one in column)
+    return result.weights + " *" * white_box + f" behind {result.defense}" * bool(result.defense)
 
 
 def _compare(
-    runs: list[Run], name: str, group: list[Column], trials: list[Trial]
+    runs: list[StoredRun], name: str, group: list[Paired], trials: list[Trial]
 ) -> list[Comparison]:
     """An image's trials are not independent, so the test counts images."""
     tallies = []
-    for run in runs:
+    for outcomes in zip(*group, strict=True):
+        successes = [dict(zip(one.trials, one.successes, strict=True)) for one in outcomes]
         by_image: dict[str, int] = defaultdict(int)
         for trial in trials:
-            by_image[trial[0]] += sum(run.success[column][trial] for column in group)
+            by_image[trial.pixels] += sum(success[trial] for success in successes)
         tallies.append(list(by_image.values()))
     rows, percent = [], 100 / (len(trials) * len(group))
     for run, tally in zip(runs, tallies, strict=True):

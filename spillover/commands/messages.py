@@ -11,6 +11,8 @@ _HIDDEN_WARNINGS = (
     "LightningCLI's args",
     "The `local_dir_use_symlinks`",
     r"`isinstance\(treespec",
+    "The `srun` command is available",
+    "Experiment logs directory",
     "Total length of `list` across ranks",  # Training without validation.
 )
 

@@ -1,80 +1,82 @@
-"""Expanding the command line's shorthands into what LightningCLI parses."""
+"""Reading config files and presets, each after those that it `extends`."""
 
-import json
-from collections.abc import Iterator, Sequence
-from importlib.resources import files
+from collections.abc import Hashable, Iterator, Sequence
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from spillover.errors import InputError, explain_failure, suggestion
-
-_CONFIG_FLAGS = ("--config", "-c")
-_ATTACK_FLAGS = ("--model.attack", "--model.init_args.attack")
+from spillover.errors import InputError, explain_failure, require, suggestion
+from spillover.files import read_text
 
 
-def expand_arguments(arguments: Sequence[str]) -> list[str]:
-    """Locate presets, put each config after those it `extends`, and spell out attack names."""
-    expanded: list[str] = []
-    words = _split_assignments(arguments)
-    applied: set[Path] = set()
-    for word in words:
-        value = next(words, None) if word in _CONFIG_FLAGS + _ATTACK_FLAGS else None
-        if value is None:
-            expanded.append(word)
-        elif word in _ATTACK_FLAGS:
-            # As a mapping, the name survives a later --model.attack.steps.
-            expanded += [word, value if value.startswith("{") else json.dumps({"name": value})]
-        elif value.startswith("{"):
-            expanded += [word, value]
-        else:
-            for path in _with_parents(_locate(value, Path()), applied):
-                expanded += [word, str(path)]
-    return expanded
+class _Loader(yaml.SafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        keys = [key for key, _ in node.value if isinstance(key, yaml.ScalarNode)]
+        for place, key in enumerate(keys):
+            if key.value in [earlier.value for earlier in keys[:place]]:
+                raise ValueError(
+                    f"line {key.start_mark.line + 1} gives {key.value!r} a second time"
+                )
+        return super().construct_mapping(node, deep)
 
 
-def read_configs(names: Sequence[str]) -> dict[str, Any]:
-    """Config files and their parents as one mapping, merged key by key."""
-    merged: dict[str, Any] = {}
-    applied: set[Path] = set()
-    for name in names:
-        for path in _with_parents(_locate(name, Path()), applied):
-            merged = _merge(merged, _read(path))
-    merged.pop("extends", None)
-    return merged
+def parse_yaml(text: str, what: str) -> Any:
+    """Refuses a key that is given twice, of which YAML would silently keep the last."""
+    with explain_failure(f"Cannot read {what}"):
+        try:
+            return yaml.load(text, _Loader)
+        except yaml.MarkedYAMLError as error:
+            line = error.problem_mark.line + 1 if error.problem_mark else "?"
+            raise ValueError(f"line {line}: {error.problem}") from error
 
 
-def _merge(earlier: Any, later: Any) -> Any:
+class Configs:
+    """One command's configs. A parent that is already applied is skipped, so that it cannot undo
+    the configs after it."""
+
+    def __init__(self, presets: Path) -> None:
+        self.presets = presets
+        self._applied: set[Path] = set()
+
+    def layers(self, name: str) -> Iterator[dict[str, Any]]:
+        """`name` is a file, a preset, or a mapping written out."""
+        if name.lstrip().startswith("{"):
+            return self._with_parents(name, "--config", Path())
+        return self._file(self._locate(name, Path()))
+
+    def merged(self, names: Sequence[str]) -> dict[str, Any]:
+        return reduce(merge, (layer for name in names for layer in self.layers(name)), {})
+
+    def _file(self, path: Path) -> Iterator[dict[str, Any]]:
+        self._applied.add(path)
+        text = read_text(path)
+        require(text is not None, f"{path} is not a text file.")
+        return self._with_parents(str(text), str(path), path.parent)
+
+    def _with_parents(self, text: str, what: str, folder: Path) -> Iterator[dict[str, Any]]:
+        config = parse_yaml(text, what) or {}
+        require(isinstance(config, dict), f"{what} must hold a mapping of settings.")
+        parents = config.pop("extends", None) or []
+        for parent in parents if isinstance(parents, list) else [parents]:
+            if (located := self._locate(str(parent), folder)) not in self._applied:
+                yield from self._file(located)
+        yield config
+
+    def _locate(self, name: str, folder: Path) -> Path:
+        for path in (
+            folder / Path(name).expanduser(),
+            self.presets / name,
+            self.presets / f"{name}.yaml",
+        ):
+            if path.is_file():
+                return path.resolve()
+        known = [str(path.relative_to(self.presets)) for path in self.presets.rglob("*.yaml")]
+        raise InputError(f"There is no config file or preset {name!r}.{suggestion(name, known)}")
+
+
+def merge(earlier: Any, later: Any) -> Any:
     if not (isinstance(earlier, dict) and isinstance(later, dict)):
         return later
-    return earlier | {key: _merge(earlier.get(key), value) for key, value in later.items()}
-
-
-def _read(path: Path) -> dict[str, Any]:
-    with explain_failure(f"Cannot read {path}"):
-        return dict(yaml.safe_load(path.read_bytes()) or {})
-
-
-def _split_assignments(arguments: Sequence[str]) -> Iterator[str]:
-    for argument in arguments:
-        flag, equals, value = argument.partition("=")
-        yield from (flag, value) if equals and flag in _CONFIG_FLAGS + _ATTACK_FLAGS else [argument]
-
-
-def _locate(name: str, folder: Path) -> Path:
-    presets = Path(str(files("configs")))
-    for path in (folder / Path(name).expanduser(), presets / name, presets / f"{name}.yaml"):
-        if path.is_file():
-            return path.resolve()
-    known = [str(path.relative_to(presets)) for path in presets.rglob("*.yaml")]
-    raise InputError(f"There is no config file or preset {name!r}.{suggestion(name, known)}")
-
-
-def _with_parents(path: Path, applied: set[Path]) -> Iterator[Path]:
-    """A parent that is already applied is skipped, so it cannot undo the configs after it."""
-    applied.add(path)
-    parent = _read(path).get("extends")
-    if parent and (located := _locate(parent, path.parent)) not in applied:
-        yield from _with_parents(located, applied)
-    yield path
+    return earlier | {key: merge(earlier.get(key), value) for key, value in later.items()}

@@ -1,174 +1,327 @@
-"""`fit`, `test` and `predict`: LightningCLI with presets and run folders."""
+"""`fit`, `test` and `predict`: the same command with the same folder starts, continues or
+is done."""
 
-from collections.abc import Sequence
+import shlex
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
-import torch
-import yaml
-from lightning import Callback, Trainer
-from lightning.pytorch.callbacks import Checkpoint, ProgressBar, TQDMProgressBar
-from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
-from lightning.pytorch.loggers import TensorBoardLogger
+from lightning import Callback
 
-from callbacks import (
-    Checkpoints,
-    ImageWriter,
-    Pictures,
-    ResultsWriter,
-    RunFolder,
-    TrainingMonitor,
-    results,
-)
-from callbacks.run_folder import SIGNATURE, new_folder, require_same_run
-from datamodules import ImageDataModule
-from lightning_modules.benchmark import BenchmarkModule
-from spillover.commands.parsing import Parser
-from spillover.commands.presets import expand_arguments
-from spillover.commands.signature import generation_parts, scoring_parts
-from spillover.errors import require
-from spillover.precision import has_native_bf16
-from spillover.runs import manifest
+from spillover.commands.parts import Parts
+from spillover.commands.settings import RunCLI
+from spillover.errors import printable, require
+from spillover.evaluation.panel import by_label
+from spillover.evaluation.records import Attempts, Records, Rows
+from spillover.evaluation.shelf import Shelf
+from spillover.runs import format1
+from spillover.runs.folder import ANSWERS, CHECKPOINT, RunFolder, folder_for
+from spillover.runs.images import holds_all_images
+from spillover.runs.journal import Journal
+from spillover.runs.results import holds_all_results
+from spillover.runs.roles import Benchmarker, Consumer, Supplier, Trainee, in_role
+from spillover.runs.signature import Signature
+from spillover.runs.training_state import TrainingState
+from spillover.trained import TrainedWeights
 
-_PRECISIONS = ("32-true", "bf16-mixed", "32", "bf16")  # With Lightning's short forms.
-_LAST_WRITTEN = {"test": results.FILE_NAME, "predict": manifest.FILE_NAME}
+_LENGTHS = ("max_steps", "max_epochs", "max_time", "limit_train_batches", "fast_dev_run")
+_OPTIMIZER = ("learning_rate", "weight_decay", "max_gradient_norm")
 
 
-class SpilloverCLI(LightningCLI):
-    """Train and benchmark transferable adversarial attacks on image classifiers.
+class Run(ABC):
+    """Construction only parses, so that a table can look at a run before it starts it."""
 
-    The other commands are table, compare and explain; each has its own --help.
-    """
+    command: ClassVar[str]
+    stage: ClassVar[str]
+    """Lightning's name for its loop."""
 
-    def __init__(self, arguments: Sequence[str]) -> None:
-        if arguments and arguments[0] in self.subcommands():
-            # As the parser's default, it would pass its surrogate and victims to other modules.
-            command, *flags = arguments
-            arguments = [command, "--model=lightning_modules.MuMoDIGAttackModule", *flags]
-        super().__init__(
-            BenchmarkModule,
-            ImageDataModule,
-            subclass_mode_model=True,
-            args=expand_arguments(arguments),
-            parser_kwargs={"description": type(self).__doc__},
-            parser_class=Parser,
-            seed_everything_default=0,
-            trainer_defaults={"enable_model_summary": False, "num_sanity_val_steps": 0},
-            save_config_callback=None,
-            auto_configure_optimizers=False,
-            load_from_checkpoint_support=False,
-        )
+    def __init__(self, parts: Parts, words: Sequence[str], shelf: Shelf | None = None) -> None:
+        self.parts, self.words = parts, list(words)
+        self.cli = cli = RunCLI(parts, self.command, words)
+        self.folder = RunFolder(folder_for(cli.config.output, self.command))
+        self.checkpoint: str | None = cli.config.ckpt_path
+        self.settings = cli.settings()
+        self.trainer = cli.make_trainer(self.folder.path, [*self.callbacks(), parts.safe_stop()])
+        self.module, self.data = in_role(cli.model, Consumer), in_role(cli.datamodule, Supplier)
+        self.module.use(shelf or Shelf(self.folder.path / ANSWERS, self.trainer.world_size))
+        # As the Trainer will, so that every mistake is met before a file is written or a
+        # process started.
+        self.trainer.strategy.connect(cli.model)
+        cli.model.trainer = cli.datamodule.trainer = self.trainer
+        self.trainer.datamodule = cli.datamodule  # type: ignore[attr-defined]
 
-    @staticmethod
-    def subcommands() -> dict[str, set[str]]:
-        fixed = {"model", "dataloaders", "train_dataloaders", "val_dataloaders", "datamodule"}
-        fixed |= {"weights_only", "verbose", "return_predictions"}
-        return dict.fromkeys(("fit", "test", "predict"), fixed)
+    @abstractmethod
+    def callbacks(self) -> list[Callback]: ...
 
-    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
-        parser.add_argument(
-            "--output", type=str | None, help="The run folder; by default a new one under runs/."
-        )
-        parser.add_argument(
-            "--extends", type=str | None, help="In a config file: a config to apply before it."
-        )
-        parser.add_argument(
-            "--checkpoint_every", type=int, default=600, help="Optimiser updates between saves."
-        )
+    @abstractmethod
+    def is_finished(self) -> bool: ...
 
-    def _parse_ckpt_path(self) -> None:
-        """Take no settings from a checkpoint: they would override flags, and can import code."""
+    @abstractmethod
+    def loop(self) -> None: ...
 
-    def instantiate_trainer(self, **kwargs: Any) -> Trainer:
-        config, given = self.config[self.subcommand], self.config_init[self.subcommand].trainer
-        config.trainer.precision = given.precision or _default_precision(given.accelerator)
+    def take_weights(self) -> None:
+        if self.checkpoint:
+            self.trainee().start_from(self.checkpoint, resuming=False)
+
+    def trainee(self) -> Trainee:
         require(
-            str(config.trainer.precision) in _PRECISIONS,
-            f"precision must be 32-true or bf16-mixed, not {config.trainer.precision}.",
+            isinstance(self.module, Trainee),
+            "An iterative attack has no weights to train or load. For Dual-Flow, "
+            "pass --config dualflow.yaml or --config dualflow-cpu.yaml.",
         )
-        self.folder = folder = self._run_folder(config.output, config.ckpt_path)
-        # Without its folder and checkpoint, the saved config serves any later command as it is.
-        dump = self._parser(self.subcommand).dump(config, skip_none=False)
-        settings = yaml.safe_load(dump) | {"output": None, "extends": None, "ckpt_path": None}
-        self.settings = settings | {"ckpt_path": config.ckpt_path and str(config.ckpt_path)}
+        return in_role(self.module, Trainee)
 
-        callbacks = given.callbacks if isinstance(given.callbacks, list) else [given.callbacks]
-        self.run_folder = RunFolder(settings)
-        callbacks = [self.run_folder, *filter(None, callbacks), *self._stage_callbacks()]
-        has_bar = any(isinstance(callback, ProgressBar) for callback in callbacks)
-        if given.enable_progress_bar is not False and not has_bar:
-            callbacks.append(TQDMProgressBar())
-        logger = given.logger
-        if logger in (None, True):
-            logger = TensorBoardLogger(folder, name="", version="", default_hp_metric=False)
-        return super().instantiate_trainer(
-            default_root_dir=folder,
-            precision=config.trainer.precision,
-            callbacks=callbacks,
-            logger=logger,
-            enable_checkpointing=any(isinstance(c, Checkpoint) for c in callbacks),
-        )
-
-    def _stage_callbacks(self) -> list[Callback]:
-        config = self.config[self.subcommand]
-        if self.subcommand == "predict":
-            return [ImageWriter()]
-        if self.subcommand == "test":
-            return [ResultsWriter(self.settings), Pictures()]
-        saving = config.trainer.enable_checkpointing is not False
-        return [TrainingMonitor(), Pictures(), *[Checkpoints(config.checkpoint_every)] * saving]
-
-    def _run_folder(self, output: str | None, checkpoint: str | None) -> Path:
-        """A new folder, or one whose run this command may be continuing."""
-        hint = ""
-        if output is not None:
-            folder = Path(output).expanduser()
-            last = folder / Checkpoints.LAST
-            if self.subcommand != "fit" and (folder / SIGNATURE).is_file():
-                return folder
-            if self.subcommand == "fit" and last.is_file():
-                if checkpoint and Path(checkpoint).resolve() == last.resolve():
-                    return folder
-                hint = f" Or resume with --ckpt_path {last}."
-        return new_folder(output, str(self.subcommand), hint)
-
-    def _run_subcommand(self, subcommand: str) -> None:
-        """Construction only parses, so that a table can look at a run before it starts it."""
+    @cached_property
+    def signature(self) -> Signature:
+        """It loads the data and the classifiers, but builds no attack."""
+        self.take_weights()
+        self.cli.datamodule.setup(self.stage)
+        self.module.load_models(self.stage)
+        return self.module.signature(self.stage)
 
     def prepare(self) -> None:
-        """Meet every mistake here, before a file is written or another process is started."""
-        self.model.accept(self.subcommand, self.settings["ckpt_path"])
-        self.model.trainer, self.trainer.datamodule = self.trainer, self.datamodule  # type: ignore[attr-defined]
-        self.datamodule.setup(self.subcommand)
-        self.model.setup(self.subcommand)
+        """Build and check all the rest."""
+        _ = self.signature
+        self.cli.model.setup(self.stage)
+        if isinstance(self.module, Benchmarker):
+            self.module.benchmark()
 
-    def generation_parts(self) -> dict[str, str]:
-        stage, processes = str(self.subcommand), self.trainer.world_size
-        return generation_parts(stage, self.settings, self.model, self.datamodule, processes)
-
-    def run(self) -> None:
-        self.prepare()
-        stage = str(self.subcommand)
-        if stage != "fit":
-            signature = self.generation_parts() | scoring_parts(stage, self.settings, self.model)
-            require_same_run(self.folder, signature)
-            self.run_folder.signature = signature
-            if (self.folder / _LAST_WRITTEN[stage]).exists():
-                print(f"{self.folder} already holds this run, finished.")
+    def execute(self) -> None:
+        self.folder.require_usable()
+        with self._advising(), ExitStack() as held:
+            leading = self.trainer.is_global_zero
+            if leading and self.folder.path.exists():
+                held.enter_context(lock := self.folder.locked())
+            else:
+                lock = None
+            self.take_weights()
+            self.cli.datamodule.setup(self.stage)
+            self.say(self.found())
+            self.folder.require_same_run(self.signature, self._differences_from_format_1)
+            if self.is_finished():
+                self.say(f"{self.folder.path} already holds this run, finished.")
                 return
-        options: dict[str, dict[str, Any]] = {
-            "fit": {"ckpt_path": self.settings["ckpt_path"], "weights_only": True},
-            "test": {"verbose": False},
-            "predict": {"return_predictions": False},
+            self.prepare()
+            if leading and not lock:  # Another command may have come and gone meanwhile.
+                held.enter_context(self.folder.locked())
+                self.folder.require_same_run(self.signature, self._differences_from_format_1)
+            if leading:
+                self.folder.begin(self.signature, self.settings)
+            if self.cli.config.output is None and self.trainer.world_size > 1:
+                sys.argv.append(f"--output={self.folder.path}")  # DDP repeats the command.
+            self.loop()
+
+    def found(self) -> str:
+        return self.data.evaluation().listing.summary()
+
+    def say(self, line: str) -> None:
+        if self.trainer.is_global_zero:
+            print(printable(line), flush=True)
+
+    def described_as_format_1(self) -> format1.Description:
+        module = in_role(self.module, Benchmarker)
+        cast, images = module.load_models(self.stage), self.data.evaluation()
+        given = self.settings["model"]["init_args"]
+        return format1.Description(
+            command=self.command,
+            settings=self.settings | {"ckpt_path": self.checkpoint},
+            attack=module.attack_settings(),
+            listing=images.listing,
+            task=cast.task,
+            surrogate=cast.surrogate,
+            victims=cast.victims,
+            defenses=by_label(given["defenses"]),
+            files=[path for group in images.files.paths for path in group]
+            if images.files
+            else None,
+            batch=self.data.images_in_a_batch(),
+        )
+
+    def _differences_from_format_1(self, stored: Mapping[str, Any]) -> list[str]:
+        if self.command == "audit" or bool(stored) == (self.command == "fit"):
+            return ["command"]
+        return self.described_as_format_1().differences(stored, self.folder.stored_settings())
+
+    @contextmanager
+    def _advising(self) -> Iterator[None]:
+        """Whatever stops the run carries the way to continue it."""
+        try:
+            yield
+        except BaseException as stop:
+            flag = (
+                ""
+                if self.cli.config.output
+                else f" with --output {shlex.quote(str(self.folder.path))}"
+            )
+            if self.folder.path.exists():
+                stop.add_note(f"Finished work is kept. To continue, repeat the command{flag}.")
+            raise
+
+
+class Evaluation(Run, ABC):
+    rows: ClassVar[type[Rows]]
+
+    @abstractmethod
+    def writers(self) -> list[Callback]: ...
+
+    @property
+    def is_trial(self) -> bool:
+        """A trial neither reads the journal nor keeps one."""
+        trainer = self.settings["trainer"]
+        limit = trainer[f"limit_{self.stage}_batches"]
+        return bool(trainer["fast_dev_run"]) or not (
+            limit is None or (limit == 1 and isinstance(limit, float))
+        )
+
+    def callbacks(self) -> list[Callback]:
+        return self.writers() + (
+            [] if self.is_trial else [self.parts.journal_keeper(self.folder.path)]
+        )
+
+    def loop(self) -> None:
+        if not self.is_trial:
+            kept = Journal(self.folder.path).read(self.rows)
+            self.module.continue_from(kept)
+            self.data.skip({image for rows in kept for image in rows.image.tolist()})
+        if self.stage == "test":
+            self.trainer.test(self.cli.model, datamodule=self.cli.datamodule, verbose=False)
+        else:
+            self.trainer.predict(
+                self.cli.model, datamodule=self.cli.datamodule, return_predictions=False
+            )
+
+
+class Test(Evaluation):
+    command = stage = "test"
+    rows = Records
+
+    def writers(self) -> list[Callback]:
+        settings = self.settings | {"ckpt_path": self.checkpoint}
+        return [self.parts.results_writer(self.folder.path, settings), self.parts.pictures()]
+
+    def is_finished(self) -> bool:
+        return holds_all_results(self.folder.path, len(self.data.evaluation()))
+
+
+class Predict(Evaluation):
+    command = stage = "predict"
+    rows = Attempts
+
+    def writers(self) -> list[Callback]:
+        return [self.parts.image_writer(self.folder.path)]
+
+    def is_finished(self) -> bool:
+        return holds_all_images(self.folder.path, len(self.data.evaluation()))
+
+
+class Fit(Run):
+    command = stage = "fit"
+
+    def callbacks(self) -> list[Callback]:
+        self._stored_run: dict[str, Any] = {"schedule": self.schedule()}
+        folder, callbacks = (
+            self.folder.path,
+            [self.parts.monitor(self.folder.path), self.parts.pictures()],
+        )
+        if self.cli.config.trainer.enable_checkpointing is not False:
+            callbacks.append(
+                self.parts.checkpoints(folder, self.cli.config.checkpoint_every, self._stored_run)
+            )
+        return callbacks
+
+    def schedule(self) -> dict[str, Any]:
+        """What may change when a run resumes."""
+        trainer, model = self.settings["trainer"], self.settings["model"]["init_args"]
+        return {
+            "length": [trainer[name] for name in _LENGTHS],
+            "optimizer": [model.get(name) for name in _OPTIMIZER],
         }
-        getattr(self.trainer, stage)(self.model, datamodule=self.datamodule, **options[stage])
+
+    @cached_property
+    def resumed(self) -> Path | None:
+        """The folder's own checkpoint comes first, so that one command serves every time."""
+        own = self.folder.path / CHECKPOINT
+        return own if own.is_file() else Path(self.checkpoint) if self.checkpoint else None
+
+    def take_weights(self) -> None:
+        trainee = self.trainee()
+        if self.resumed:
+            trainee.start_from(self.resumed, resuming=True)
+
+    def found(self) -> str:
+        return self.data.training().summary()
+
+    def is_finished(self) -> bool:
+        processes, batch = self.trainer.world_size, self.data.images_in_a_batch()
+        require(
+            batch >= processes,
+            f"{processes} processes cannot share a batch of {batch}. Pass --data.batch_size 1.",
+        )
+        if self.resumed is None:
+            return False
+        self.prepare()  # Whether the weights fit comes before whether they are done.
+        state, trainee = TrainingState.read(self.resumed), self.trainee()
+        state.require_same_run(self.signature)
+        if state.signature is None and (
+            stored := RunFolder(self.resumed.parent.parent).stored_settings()
+        ):
+            differing = self.described_as_format_1().differences({}, stored)
+            require(
+                not differing,
+                f"{self.resumed} is of a run that differs in: {', '.join(differing)}.",
+            )
+        if not state.is_finished(
+            self.schedule(), trainee.planned_updates(), trainee.updates_per_batch()
+        ):
+            return False
+        require(
+            self.resumed == self.folder.path / CHECKPOINT,
+            f"{self.resumed} has had all its {state.updates:,} updates. "
+            "Raise --trainer.max_steps to train on.",
+        )
+        if self.trainer.is_global_zero:  # A run of format 1 could be killed between its two files.
+            recipe = trainee.trained_weights().recipe
+            TrainedWeights.read(self.resumed, type(recipe)).write(
+                self.folder.path / recipe.file_name
+            )
+        return True
+
+    def described_as_format_1(self) -> format1.Description:
+        return replace(super().described_as_format_1(), listing=self.data.training())
+
+    def loop(self) -> None:
+        self._stored_run["signature"] = self.signature.to_json()
+        self.trainer.fit(
+            self.cli.model,
+            datamodule=self.cli.datamodule,
+            ckpt_path=self.resumed,
+            weights_only=True,
+        )
+        if self.cli.config.trainer.enable_checkpointing is not False:
+            weights = self.folder.path / self.trainee().trained_weights().recipe.file_name
+            config, weights_word = (
+                shlex.quote(str(self.folder.path / "config.yaml")),
+                shlex.quote(str(weights)),
+            )
+            self.say(
+                f"Wrote {weights} and its checkpoint after {self.trainer.global_step:,} "
+                "updates. Score it with: "
+                f"spillover test --config {config} --ckpt_path {weights_word} --data.root DIR"
+            )
 
 
-def _default_precision(accelerator: object) -> str:
-    if accelerator in ("auto", "gpu", "cuda") and torch.cuda.is_available():
-        device = "cuda"
-    elif accelerator == "cpu" or not torch.accelerator.is_available():
-        device = "cpu"
-    else:
-        return "32-true"
-    return "bf16-mixed" if has_native_bf16(torch.device(device)) else "32-true"
+def fit(parts: Parts, words: Sequence[str]) -> None:
+    Fit(parts, words).execute()
+
+
+def test(parts: Parts, words: Sequence[str]) -> None:
+    Test(parts, words).execute()
+
+
+def predict(parts: Parts, words: Sequence[str]) -> None:
+    Predict(parts, words).execute()

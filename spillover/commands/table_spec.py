@@ -1,22 +1,33 @@
 """What a table is: its rows, its columns and the paper's figures."""
 
-import argparse
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
-import yaml
-
+from spillover.commands.flags import CONFIG_FLAGS, pairs
 from spillover.commands.parsing import Parser
-from spillover.commands.presets import read_configs
-from spillover.errors import explain_failure, require
-from spillover.evaluation.metrics import Input
+from spillover.commands.presets import Configs, parse_yaml
+from spillover.errors import require, require_count, suggestion
+from spillover.evaluation.records import Input
 
+_MOST_SEEDS = 100
+# These say where and how quickly a table runs, and change none of its figures.
+_PRACTICAL = (
+    "root",
+    "num_workers",
+    "devices",
+    "accelerator",
+    "compile",
+    "chunk_size",
+    "logger",
+    "enable_progress_bar",
+)
 _RUN_FLAGS = ("--model.", "--data.", "--trainer.", "--fit.", "--seed_everything")
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Method:
     """
     Args:
@@ -27,8 +38,8 @@ class Method:
         start: The method whose trained weights it fine-tunes.
         per_target: Train one network for each target, and average their success.
         surrogates: The only surrogates that it runs on.
-        parameter: The flag that `sweep` sets; by default the table's.
-        sweep: Values of the parameter, a row for each; by default the table's.
+        parameter: The flag that its own `sweep` sets, or the table's if the table names no flag.
+        sweep: Values of that parameter, a row for each.
         label: A swept row's name, with {} for the value.
     """
 
@@ -59,9 +70,17 @@ class Row:
     name: str
     method_name: str
     method: Method
+    swept: dict[str, Any] = field(default_factory=dict)
+    """The flags that sweeps set."""
+    series: str = ""
+    """Its name without the last swept value."""
+
+    @property
+    def value(self) -> object:
+        return next(reversed(self.swept.values()), None)
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Table:
     """Run surrogates × attacks × victims × defences, and write Markdown, CSV and LaTeX.
 
@@ -79,7 +98,10 @@ class Table:
         parameter: A flag to sweep, without the dashes.
         sweep: Values of the parameter, a row for each.
         retrain: Whether a swept value applies to training too.
-        mean: Add the mean of the black-box columns.
+        gradients: Hold every iterative attack to this many gradients for each image.
+        seeds: Repeat every row with this many seeds, and give the mean and its spread.
+        baseline: The attack with which the other rows are compared.
+        mean: Add the mean of the undefended black-box columns.
         save_images: Keep the adversarial images, so that later columns need no new attack.
         settings: Flags for every run, without the dashes.
         methods: Rows that need more than a short name.
@@ -101,6 +123,9 @@ class Table:
     parameter: str | None = None
     sweep: list | None = None
     retrain: bool = True
+    gradients: int | None = None
+    seeds: int = 1
+    baseline: str | None = None
     mean: bool = True
     save_images: bool = True
     settings: dict = field(default_factory=dict)
@@ -123,23 +148,45 @@ class Table:
             for name in self.attacks:
                 method = self.method(name)
                 if method.surrogates is None or surrogate in method.surrogates:
-                    for label, swept in self._sweep(name, method):
-                        yield Row(surrogate, label, name, swept)
+                    yield from self._swept_rows(Row(surrogate, name, name, method))
 
-    def _sweep(self, name: str, method: Method) -> Iterator[tuple[str, Method]]:
-        values, parameter = method.sweep or self.sweep, self.parameter or method.parameter
-        if values is None:
-            yield name, method
-            return
-        require(parameter, f"There are values to sweep, but no parameter for {name}.")
-        label = method.label or f"{name}, {str(parameter).rpartition('.')[2]} = {{}}"
-        where = "set" if self.retrain else "sampling"
-        for value in values:
-            changed: dict[str, Any] = {where: getattr(method, where) | {parameter: value}}
-            yield (
-                label.replace("{}", str(value)),
-                replace(method, parameter=parameter, sweep=[value], **changed),
+    def _swept_rows(self, row: Row) -> Iterator[Row]:
+        """Each value goes to its own parameter: the method's to its, and the table's to the
+        table's."""
+        method, sweeps = row.method, {}
+        if self.sweep is not None:
+            sweeps[self.parameter or method.parameter] = self.sweep
+        if method.sweep is not None:
+            sweeps = {method.parameter or self.parameter: method.sweep} | {
+                flag: values
+                for flag, values in sweeps.items()
+                if flag != (method.parameter or self.parameter)
+            }
+        require(None not in sweeps, f"There are values to sweep, but no parameter for {row.name}.")
+        for values in product(*sweeps.values()):
+            swept, name, series = (
+                dict(zip(map(str, sweeps), values, strict=True)),
+                row.name,
+                row.name,
             )
+            for flag, value in swept.items():
+                labelled = method.label and flag == (method.parameter or self.parameter)
+                series = name
+                name = (
+                    str(method.label).replace("{}", str(value))
+                    if labelled
+                    else f"{name}, {flag.rpartition('.')[2]} = {value}"
+                )
+            yield replace(row, name=name, swept=swept, series=series)
+
+    def baseline_of(self, row: Row, rows: Sequence[Row]) -> int | None:
+        """The place of the row that has the baseline's name, or its method and this row's
+        values."""
+        for place, other in enumerate(rows):
+            alike = other.method_name == self.baseline and other.value == row.value
+            if other.surrogate == row.surrogate and (alike or other.name == self.baseline):
+                return place
+        return None
 
     def columns(self) -> dict[str, Column]:
         plain = {
@@ -158,25 +205,57 @@ class Table:
         return dict(zip(self.paper_columns, figures, strict=False)).get(column)
 
 
-def parse_table(arguments: Sequence[str]) -> tuple[Table, dict[str, Any]]:
-    """The table, and the flags that are meant for its runs."""
-    splitter = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
-    splitter.add_argument("-c", "--config", action="append", default=[])
-    for flag in dict.fromkeys(word.partition("=")[0] for word in arguments):
-        if flag.startswith(_RUN_FLAGS):
-            splitter.add_argument(flag, dest=flag[2:])
-    split, own = splitter.parse_known_args(arguments)
-    run_flags = vars(split)
-    configs = run_flags.pop("config")
-
-    description = str(Table.__doc__).partition("Args:")[0]
-    parser = Parser(prog="spillover table [--config PRESET]", description=description)
+def make_parser() -> Parser:
+    parser = Parser(prog="spillover table")
     parser.add_class_arguments(Table)
-    named = {"name": Path(configs[-1]).stem} if configs else {}
-    given = parser.parse_args(own, parser.parse_object(named | read_configs(configs)))
+    return parser
+
+
+def parse_table(presets: Path, words: Sequence[str]) -> tuple[Table, dict[str, Any], list[str]]:
+    """The table; the flags that are meant for its runs; and a note on those that depart
+    from presets."""
+    configs, run_flags, own = [], {}, []
+    for flag, value in pairs(words):
+        if flag in CONFIG_FLAGS and value:
+            configs.append(value)
+        elif flag.startswith(_RUN_FLAGS):
+            require(value is not None, f"{flag} needs a value.")
+            is_path = flag.endswith((".root", ".weights", ".backbone")) and value != "null"
+            run_flags[flag[2:]] = value if is_path else parse_yaml(str(value), flag)
+        else:
+            own.append(flag if value is None else f"{flag}={value}")
+    parser = make_parser()
+    named = {"name": Path(configs[-1]).stem} if configs and "{" not in configs[-1] else {}
+    given = parser.parse_args(own, parser.parse_object(named | Configs(presets).merged(configs)))
     table = Table(**vars(parser.instantiate(given)))
+    _check(table)
+    changed = [f"{k} = {v}" for k, v in run_flags.items() if k.rpartition(".")[2] not in _PRACTICAL]
+    return (
+        table,
+        run_flags,
+        [f"Settings other than the presets': {', '.join(changed)}."] * bool(changed),
+    )
+
+
+def _check(table: Table) -> None:
     require(
         table.name == Path(table.name).name, f"name must be a plain file name, not {table.name!r}."
     )
-    with explain_failure("A flag's value is not valid YAML"):
-        return table, {flag: yaml.safe_load(text) for flag, text in run_flags.items()}
+    require_count("seeds", table.seeds, _MOST_SEEDS)
+    rows = list(table.rows())
+    require(
+        table.parameter is None or any(row.swept for row in rows),
+        f"There is a parameter, {table.parameter}, but no values to sweep.",
+    )
+    names = [name for row in rows for name in (row.method_name, row.name)]
+    require(
+        table.baseline in (None, *names),
+        f"No row is called {table.baseline!r}.{suggestion(str(table.baseline), names)}",
+    )
+    known = [f"{surrogate}/{name}" for surrogate in table.surrogates for name in table.methods]
+    for key in table.weights:
+        require(
+            key in known,
+            f"There are weights for {key!r}, "
+            f"which is no SURROGATE/METHOD here.{suggestion(key, known)}",
+        )

@@ -11,9 +11,10 @@ import torch
 from torch import Tensor
 
 from spillover.data.decoding import Size, check_readable, read_image
-from spillover.data.listing import Listing, image_names
+from spillover.data.listing import Listing
+from spillover.data.walking import image_names
 from spillover.errors import first_few, require
-from spillover.runs.manifest import FILE_NAME, Manifest, Origin
+from spillover.runs.manifest import FILE_NAME, Manifest
 
 
 @dataclass(frozen=True)
@@ -21,18 +22,19 @@ class AdversarialFiles:
     paths: list[list[Path]]
     """For each clean image, one file for each goal."""
     size: Size
-    origin: Origin | None
+    manifest: Manifest | None
     """Known when `predict` wrote the files."""
+    folder: Path
 
     @classmethod
     def find(cls, folder: Path, clean: Listing) -> Self:
         require(folder.is_dir(), f"There is no folder of adversarial images at {folder}.")
+        given, manifest = folder, None
         if (folder / "images").is_dir():
             folder = folder / "images"
-        origin = None
         if folder.name == "images" and (folder.parent / FILE_NAME).is_file():
             manifest = Manifest.read(folder.parent)
-            origin, files = manifest.origin, manifest.files
+            files = manifest.files
         else:
             files = _match_by_name(folder, clean.names)
         missing = [name for name in clean.names if name not in files]
@@ -44,7 +46,7 @@ class AdversarialFiles:
         paths = [[folder / file for file in files[name]] for name in clean.names]
         sizes = sorted(set(check_readable([path for group in paths for path in group])))
         require(len(sizes) == 1, f"The files in {folder} differ in size: {first_few(sizes)}.")
-        return cls(paths, sizes[0], origin)
+        return cls(paths, sizes[0], manifest, given)
 
     def read(self, images: Sequence[int]) -> Iterator[Tensor]:
         """A uint8 batch for each goal in turn, so that a thousand goals take no more memory."""

@@ -11,7 +11,9 @@ from torch.utils.data import Dataset
 from spillover.data.decoding import Size, read_image
 from spillover.data.listing import Listing
 from spillover.errors import InputError
-from spillover.evaluation.metrics import NO_CLASS
+
+NO_CLASS = -1
+"""The label of an unlabelled image, and the target of an untargeted attack."""
 
 _UNREADABLE_IN_A_ROW = 100
 
@@ -20,8 +22,11 @@ class Batch(NamedTuple):
     image: Tensor  # (batch,) place in the listing
     clean: Tensor  # (batch, 3, height, width) uint8
     resized: Tensor  # (batch,) whether that differs from the file's own pixels
-    label: Tensor  # (batch,)
+    label: Tensor  # (batch,) as the data numbers its classes
     target: Tensor  # (batch,)
+
+    def to(self, device: torch.device) -> "Batch":
+        return Batch(*(column.to(device) for column in self))
 
 
 class TrainingBatch(NamedTuple):
@@ -35,12 +40,17 @@ class TrainingBatch(NamedTuple):
 class EvaluationSet(Dataset[Batch]):
     listing: Listing
     size: Size
+    levels: Tensor | None = None
+    """The images, if they are not files."""
 
     def __len__(self) -> int:
         return len(self.listing)
 
     def __getitem__(self, index: int) -> Batch:
-        clean, resized = read_image(self.listing.path(index), self.size)
+        if self.levels is None:
+            clean, resized = read_image(self.listing.path(index), self.size)
+        else:
+            clean, resized = self.levels[index], False
         labels, targets = self.listing.labels, self.listing.targets
         return Batch(
             torch.tensor(index),

@@ -1,12 +1,9 @@
 """A list of image files with their labels."""
 
-import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
-
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".ppm", ".gif")
 
 
 @dataclass(frozen=True)
@@ -17,6 +14,10 @@ class Listing:
     """Paths relative to `folder`."""
     labels: list[int] | None = None
     targets: list[int] | None = None
+    classes: tuple[str, ...] | None = None
+    """If the data names its classes, the labels and targets are places in this sorted list."""
+    label_file: Path | None = None
+    split: str | None = None
 
     def __len__(self) -> int:
         return len(self.names)
@@ -36,32 +37,40 @@ class Listing:
             targets=self.targets and [self.targets[i] for i in indices],
         )
 
-    def spread(self, count: int) -> list[int]:
-        """`count` evenly spaced indices."""
-        return [i * len(self) // count for i in range(count)]
-
     def limited(self, limit: int | None) -> Self:
         """The first `limit` images; from class folders, where those are all one class, a spread."""
         if limit is None or limit >= len(self):
             return self
-        return self.select(self.spread(limit) if self.layout == "class folders" else range(limit))
+        return self.select(
+            spread(len(self), limit) if self.layout == "class folders" else range(limit)
+        )
+
+    def with_classes(self, more: Sequence[str]) -> Self:
+        """Another split's classes too, since a model numbers them all."""
+        if self.classes is None:
+            return self
+        classes = tuple(sorted({*self.classes, *more}))
+        place = {name: index for index, name in enumerate(classes)}
+        moved = [place[name] for name in self.classes]
+        return replace(
+            self,
+            labels=self.labels and [moved[label] for label in self.labels],
+            targets=self.targets and [moved[target] for target in self.targets],
+            classes=classes,
+        )
+
+    def summary(self) -> str:
+        where = f" in the split {self.split}" if self.split else ""
+        if not self.labels:
+            return f"Found {len(self):,} images{where}, without labels."
+        source = self.label_file or ("their file names" if self.layout == "sample" else self.layout)
+        return (
+            f"Found {len(self):,} images of {len(set(self.labels)):,} classes{where}, "
+            f"labelled by {source}."
+        )
 
 
-def entries(folder: Path | str) -> list[os.DirEntry[str]]:
-    """A folder's contents in order, without what file managers and archivers leave behind."""
-    with os.scandir(folder) as found:
-        kept = (entry for entry in found if not entry.name.startswith((".", "__MACOSX")))
-        return sorted(kept, key=lambda entry: entry.name)
-
-
-def is_image(entry: os.DirEntry[str]) -> bool:
-    return entry.name.lower().endswith(IMAGE_SUFFIXES) and not entry.is_dir()
-
-
-def image_names(folder: Path | str, prefix: str = "") -> Iterator[str]:
-    """The images at any depth below `folder`. Plain strings keep a million of them quick."""
-    for entry in entries(folder):
-        if is_image(entry):
-            yield prefix + entry.name
-        elif entry.is_dir():
-            yield from image_names(entry.path, f"{prefix}{entry.name}/")
+def spread(total: int, count: int) -> list[int]:
+    """Up to `count` evenly spaced indices."""
+    count = min(count, total)
+    return [i * total // count for i in range(count)]

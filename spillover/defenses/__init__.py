@@ -9,8 +9,11 @@ from torch import nn
 from spillover.defenses.nrp import NRP
 from spillover.defenses.simple import JPEG, Average, BitDepth, Gaussian, Median
 from spillover.errors import explain_failure, look_up
-from spillover.models import Classifier
+from spillover.models.classifier import Classifier, unframed
+from spillover.models.copying import frozen_copy
 from spillover.models.loading import label
+
+DefenseSpec = str | Mapping[str, Any] | nn.Module
 
 DEFENSES: dict[str, type[nn.Module]] = {
     "jpeg": JPEG,
@@ -22,19 +25,29 @@ DEFENSES: dict[str, type[nn.Module]] = {
 }
 
 
-def load_defense(spec: str | Mapping[str, Any]) -> nn.Module:
-    """A name, `name:first argument`, or a mapping of `class_path`, `init_args` and `name`."""
+def load_defense(spec: DefenseSpec) -> nn.Module:
+    """A name, `name:first argument`, a module, or a mapping of `class_path` and `init_args`."""
     with explain_failure(f"Cannot load the defence {label(spec)!r}"):
         if isinstance(spec, str):
             name, colon, text = spec.partition(":")
             kind = look_up(name.lower(), DEFENSES, "defence")
             defense = kind(text if kind is NRP else int(text)) if colon else kind()
-        else:
+        elif isinstance(spec, Mapping):
+            for key in spec:
+                look_up(key, dict.fromkeys(("class_path", "init_args", "name")), "defence setting")
             defense = resolve_name(spec["class_path"])(**spec.get("init_args", {}))
-    return defense.requires_grad_(False).eval()
+        else:
+            defense = spec
+        return frozen_copy(defense).eval()
 
 
-def defend(classifier: Classifier, defense: str | Mapping[str, Any]) -> Classifier:
-    """A defence in front of a classifier is a classifier."""
-    network = nn.Sequential(load_defense(defense), classifier)
-    return Classifier(network, name=f"{classifier.name} behind {label(defense)}")
+def defend(classifier: nn.Module, defense: DefenseSpec) -> Classifier:
+    """A defence in front of a classifier is a classifier, and can be attacked as one."""
+    inner = Classifier.wrap(classifier)
+    return Classifier(
+        nn.Sequential(load_defense(defense).to(inner.device), inner),
+        size=inner.size,
+        name=f"{inner.name} behind {label(defense)}",
+        classes=inner.classes,
+        framing=unframed,
+    )

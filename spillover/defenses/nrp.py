@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from spillover.budget import Budget, to_levels
 from spillover.draws import Draws
-from spillover.models.own import load_weights, read_state_dict
+from spillover.models.weights import load_weights, read_checkpoint, weights_for
 
 _WIDTH, _GROWTH, _BLOCKS = 64, 32, 23
 _RESIDUAL_SCALE = 0.2
@@ -22,12 +22,12 @@ class NRP(nn.Module):
 
     def __init__(self, weights: str = "weights/NRP.pth", dynamic: bool = True) -> None:
         super().__init__()
-        state = read_state_dict(weights, "github.com/Muzammal-Naseer/NRP")
+        checkpoint = read_checkpoint(weights, "github.com/Muzammal-Naseer/NRP")
         self.dynamic = dynamic
         self.conv_first = _conv(3, _WIDTH)
         self.RRDB_trunk = nn.Sequential(*(_Chain() for _ in range(_BLOCKS)))
         self.trunk_conv = _conv(_WIDTH, 3)
-        load_weights(self, state, weights)
+        load_weights(self, weights_for(self, checkpoint, weights), weights)
 
     def forward(self, images: Tensor) -> Tensor:
         if self.dynamic:

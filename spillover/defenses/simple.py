@@ -1,12 +1,15 @@
-"""Defences that need no weights."""
+"""Defences that need no weights. Those without a derivative pass the gradient straight through."""
 
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torchvision.transforms.v2.functional import jpeg
 
 from spillover.budget import from_levels, to_levels
-from spillover.errors import require
+from spillover.errors import require, require_count
 from spillover.filters import gaussian_blur, pad_for_window, require_window
+from spillover.gradients import with_gradient_of
+
+_WIDEST_WINDOW = 15  # A median holds every window at once.
 
 
 class JPEG(nn.Module):
@@ -16,7 +19,8 @@ class JPEG(nn.Module):
         self.quality = quality
 
     def forward(self, images: Tensor) -> Tensor:
-        return from_levels(jpeg(to_levels(images).cpu(), self.quality).to(images.device))
+        compressed = jpeg(to_levels(images.detach()).cpu(), self.quality).to(images.device)
+        return with_gradient_of(from_levels(compressed), images)
 
 
 class BitDepth(nn.Module):
@@ -26,7 +30,7 @@ class BitDepth(nn.Module):
         self.top = 2**bits - 1
 
     def forward(self, images: Tensor) -> Tensor:
-        return (images * self.top).round() / self.top
+        return with_gradient_of((images * self.top).round() / self.top, images)
 
 
 class _Window(nn.Module):
@@ -35,6 +39,7 @@ class _Window(nn.Module):
     def __init__(self, size: int = 3) -> None:
         super().__init__()
         require_window(size)
+        require_count("A filter's size", size, _WIDEST_WINDOW)
         self.size = size
 
 

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from spillover.errors import require
 from spillover.flow.adapter import Adapter
-from spillover.models.fingerprint import fingerprint
+from spillover.models.identity import fingerprint
 from spillover.models.norms import keep_precision_in_norms
 
 _ROUNDED = (nn.Linear, nn.Conv2d, nn.LayerNorm, nn.GroupNorm)

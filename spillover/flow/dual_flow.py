@@ -7,31 +7,29 @@ from pathlib import Path
 from typing import Self
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from spillover.budget import Budget, checked_levels, from_levels
+from spillover.budget import from_levels
 from spillover.draws import Draws
 from spillover.errors import require
 from spillover.flow.loading import load_backbone
 from spillover.flow.recipe import Recipe, Sampler
-from spillover.models.classes import places_among
-from spillover.precision import autocast
-from spillover.trained import TrainedWeights
+from spillover.trained import Network, Trainable, TrainedWeights
 
 # Targets share a pass of the UNet up to this many latent positions; 44 × 44 is an image at 352 px.
 _POSITIONS_AT_ONCE = {"cpu": 8 * 44**2, "cuda": 64 * 44**2}
 
 
-class DualFlow(nn.Module):
+class DualFlow(Network):
     """A generator of targeted adversarial images. Once trained, it needs no classifier.
 
     The networks run in bfloat16 if the caller has turned autocast on, and in float32 otherwise.
     """
 
+    recipe: Recipe
+
     def __init__(self, recipe: Recipe) -> None:
-        super().__init__()
-        self.recipe = recipe
-        self.budget = Budget(recipe.epsilon)
+        super().__init__(recipe)
         self.backbone = load_backbone(recipe)
         self.grid = self.backbone.grid(recipe.tau, recipe.steps)
         self.eval()
@@ -41,8 +39,12 @@ class DualFlow(nn.Module):
         """A trained flow from an adapter or a checkpoint; `backbone` if the base model moved."""
         adapter = TrainedWeights.read(path, Recipe)
         flow = cls(replace(adapter.recipe, backbone=backbone or adapter.recipe.backbone))
-        adapter.load_into(flow.backbone)
+        flow.adopt(adapter)
         return flow
+
+    @property
+    def trainable(self) -> Trainable:
+        return self.backbone
 
     def train(self, mode: bool = True) -> Self:
         """Stay in evaluation mode: training follows the very trajectory that sampling does."""
@@ -79,6 +81,7 @@ class DualFlow(nn.Module):
         self,
         levels: Tensor,
         target_sets: Sequence[Tensor],
+        *,
         steps: int | None = None,
         sampler: Sampler = "ddim",
         seed: int = 0,
@@ -86,9 +89,14 @@ class DualFlow(nn.Module):
         """Algorithm 2 up to its clip: unclipped images for each set of per-image targets.
 
         The forward flow ignores the target, so it runs once for all the sets.
+
+        Args:
+            steps: N, if not the one that the flow was trained with.
+            sampler: The reverse flow's solver.
+            seed: With an image's pixels, this decides any noise that it gets.
         """
         require(sampler in ("ddim", "ddpm"), f"sampler must be ddim or ddpm, not {sampler!r}.")
-        conditions = [places_among(t.to(levels.device), self.recipe.targets) for t in target_sets]
+        conditions = [self.places(t.to(levels.device)) for t in target_sets]
         grid = self.grid if steps is None else self.backbone.grid(self.recipe.tau, steps)
         clean, draws = from_levels(levels), Draws.for_images(seed, levels)
         start = self.backbone.encode(clean)
@@ -105,35 +113,3 @@ class DualFlow(nn.Module):
                     noise = streams.fork(t) if sampler == "ddpm" else None
                     x, _ = self.reverse_step(x, t, earlier, group.flatten(), noise)
             yield from (self.backbone.decode(latents, clean) for latents in x.split(len(start)))
-
-    def forward(
-        self,
-        images: Tensor,
-        targets: Tensor | int,
-        *,
-        steps: int | None = None,
-        sampler: Sampler = "ddim",
-        seed: int = 0,
-    ) -> Tensor:
-        """Adversarial images in [0, 1], on whole 8-bit levels and within the budget.
-
-        Args:
-            images: RGB in [0, 1], of shape (batch, 3, height, width), on the flow's device.
-            targets: One class index for all the images, or one for each.
-            steps: N, if not the one that the flow was trained with.
-            sampler: The reverse flow's solver.
-            seed: With an image's pixels, this decides any noise that it gets.
-        """
-        levels, targets = checked_levels(images), torch.as_tensor(targets)
-        require(
-            targets.shape in ((), (len(levels),)),
-            f"{len(levels)} images need one target or {len(levels)}, not {tuple(targets.shape)}.",
-        )
-        with self.fresh_casts():
-            (unclipped,) = self.sample(levels, [targets.expand(len(levels))], steps, sampler, seed)
-        return from_levels(self.budget.enforce(unclipped, levels))
-
-    def fresh_casts(self) -> torch.autocast:
-        """The caller's choice of autocast, without its cache of weights that θ has outgrown."""
-        device = self.backbone.sigmas.device
-        return autocast(device, torch.is_autocast_enabled(device.type))

@@ -1,10 +1,11 @@
 """The settings that define a flow, which travel with its trained weights."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import ClassVar, Literal, get_args
 
 from spillover.budget import Budget
-from spillover.errors import require
+from spillover.errors import require, require_count
+from spillover.trained import BaseRecipe
 
 Variant = Literal["cascading-ode", "cascading-sde", "random-sde"]
 Sampler = Literal["ddim", "ddpm"]
@@ -13,7 +14,7 @@ STABLE_DIFFUSION = "stable-diffusion-v1-5/stable-diffusion-v1-5"
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Recipe(BaseRecipe):
     """
     Args:
         targets: The name of each target class, by class index.
@@ -31,24 +32,23 @@ class Recipe:
     kind: ClassVar[str] = "dual-flow"
     file_name: ClassVar[str] = "adapter.safetensors"
 
-    targets: dict[int, str]
     backbone: str = STABLE_DIFFUSION
+    _: KW_ONLY
     rank: int = 16
     tau: float = 0.25
     steps: int = 6
     variant: Variant = "cascading-ode"
-    epsilon: float = 16
     resolution: int | None = None
     text_encoder: str | None = None
     autoencoder: str | None = None
 
     def __post_init__(self) -> None:
         Budget(self.epsilon)
-        require(self.rank >= 1, f"rank must be 1 or more, not {self.rank}.")
+        require_count("rank", self.rank, 1024)
         require(0 < self.tau < 1, f"tau must be between 0 and 1, not {self.tau}.")
-        require(self.steps >= 1, f"steps must be 1 or more, not {self.steps}.")
+        require_count("steps", self.steps, 1000)
         require(self.variant in get_args(Variant), f"variant must be one of {get_args(Variant)}.")
         require(
-            self.resolution is None or (self.resolution > 0 and self.resolution % 8 == 0),
-            f"resolution must be a positive multiple of 8, not {self.resolution}.",
+            self.resolution is None or (0 < self.resolution <= 2048 and self.resolution % 8 == 0),
+            f"resolution must be a multiple of 8 up to 2,048, not {self.resolution}.",
         )

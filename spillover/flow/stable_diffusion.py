@@ -1,5 +1,6 @@
 """Stable Diffusion 1.x and 2.x, the paper's backbone."""
 
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -23,7 +24,7 @@ class StableDiffusion(Backbone):
             "Stable Diffusion uses its own text encoder; leave text_encoder unset.",
         )
         super().__init__(
-            UNet2DConditionModel.from_pretrained(recipe.backbone, subfolder="unet"),
+            UNet2DConditionModel.from_pretrained(recipe.backbone, **_part(recipe.backbone, "unet")),
             DDIMScheduler.from_pretrained(recipe.backbone, subfolder="scheduler"),
             _embed(recipe.backbone, ["", *class_prompts(recipe.targets.values())]),
             recipe.rank,
@@ -58,9 +59,16 @@ class StableDiffusion(Backbone):
         return [self.unet, self.vae.decoder]
 
 
+def _part(pipeline: str, name: str) -> dict[str, str]:
+    """How to load one of a pipeline's networks, of which a folder may hold only the fp16 files."""
+    files = [path.name for path in Path(pipeline, name).glob("*.safetensors")]
+    only_fp16 = files and all(".fp16" in file for file in files)
+    return {"subfolder": name} | ({"variant": "fp16"} if only_fp16 else {})
+
+
 def _load_autoencoder(recipe: Recipe) -> Any:
     if recipe.autoencoder is None:
-        return AutoencoderKL.from_pretrained(recipe.backbone, subfolder="vae")
+        return AutoencoderKL.from_pretrained(recipe.backbone, **_part(recipe.backbone, "vae"))
     with explain_failure(f"Cannot load the autoencoder {recipe.autoencoder!r}"):
         kind = AutoencoderKL.load_config(recipe.autoencoder)["_class_name"]
         kinds = {"AutoencoderKL": AutoencoderKL, "AutoencoderTiny": AutoencoderTiny}
@@ -72,7 +80,9 @@ def _load_autoencoder(recipe: Recipe) -> Any:
 def _embed(pipeline: str, prompts: list[str]) -> Tensor:
     """(prompts, 77, width). The encoder runs once and is then dropped."""
     tokenizer = CLIPTokenizer.from_pretrained(pipeline, subfolder="tokenizer")
-    encoder = CLIPTextModel.from_pretrained(pipeline, subfolder="text_encoder", dtype=torch.float32)
+    encoder = CLIPTextModel.from_pretrained(
+        pipeline, **_part(pipeline, "text_encoder"), dtype=torch.float32
+    )
     tokens = tokenizer(prompts, padding="max_length", truncation=True, return_tensors="pt")
     parts = tokens.input_ids.split(PROMPTS_AT_ONCE)
     return torch.cat([encoder(part).last_hidden_state for part in parts])

@@ -8,11 +8,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from spillover.critic import Critic
 from spillover.draws import Draws
 from spillover.errors import require
 from spillover.flow.dual_flow import DualFlow
 from spillover.masks import erase_squares
-from spillover.models import Classifier
 
 Constraint = Literal["clip", "l2"]
 
@@ -24,7 +24,18 @@ class Step(NamedTuple):
     clipped_share: Tensor
 
 
-@dataclass(frozen=True)
+class _Estimate(NamedTuple):
+    """The reverse flow after one step."""
+
+    k: int
+    x: Tensor
+    earlier: int
+    """The time that `x` is at."""
+    x_0: Tensor
+    """x̂₀, its estimate of where the flow ends."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Training:
     """
     Args:
@@ -41,36 +52,65 @@ class Training:
     def __post_init__(self) -> None:
         require(self.l2_weight >= 0, f"l2_weight must be 0 or more, not {self.l2_weight}.")
 
-    def steps(
-        self, flow: DualFlow, surrogate: Classifier, clean: Tensor, draws: Draws
-    ) -> Iterator[Step]:
-        """The N losses of one batch. Update θ after each: the next then sees the new weights."""
-        backbone, grid, variant = flow.backbone, flow.grid, flow.recipe.variant
-        condition = draws.choice(len(flow.recipe.targets))  # c ~ C
-        targets = draws.to_device(torch.tensor(list(flow.recipe.targets))[condition])
-        condition = draws.to_device(condition)
-
+    def steps(self, flow: DualFlow, f: Critic, clean: Tensor, draws: Draws) -> Iterator[Step]:
+        """Algorithm 1 for one batch. Update θ after each loss: the next then sees the new
+        weights."""
+        c, targets = flow.draw_targets(draws)  # sample c ~ C
         with torch.no_grad(), flow.fresh_casts():
-            x_0 = backbone.encode(clean)
-            needs_ode = variant == "cascading-ode" or self.constraint == "l2"
-            trajectory = flow.forward_flow(x_0, grid) if needs_ode else []
-        x = trajectory[-1] if variant == "cascading-ode" else flow.add_noise(x_0, grid[-1], draws)
+            x_0 = flow.backbone.encode(clean)
+            inverts = flow.recipe.variant == "cascading-ode" or self.constraint == "l2"
+            forward = flow.forward_flow(x_0, flow.grid) if inverts else [x_0]  # for t = 1 to N
 
-        for k in range(len(grid) - 1, 0, -1):
-            t: Tensor | int = grid[k]
-            earlier = grid[k - 1]
-            if variant == "random-sde":  # No cascade: every update starts from the clean latent.
-                t, earlier = draws.to_device(draws.choice(grid[-1]) + 1), 0
-                x = flow.add_noise(x_0, t, draws)
+        for estimate in _REVERSE_FLOWS[flow.recipe.variant](
+            flow, forward, c, draws
+        ):  # for t = N to 1
             with flow.fresh_casts():
-                noise = draws if variant == "cascading-sde" else None
-                x, estimate = flow.reverse_step(x.detach(), t, earlier, condition, noise)
-                images = backbone.decode(estimate, clean)
+                images = flow.backbone.decode(estimate.x_0, clean)
                 images = erase_squares(images, clean, self.mask_share, draws)
-                clipped = flow.budget.clip(images, clean)
+                clipped = flow.budget.clip(images, clean)  # x̂₀ = clip(x̂₀, x − ε, x + ε)
                 if self.constraint == "clip":
-                    loss = F.cross_entropy(surrogate(clipped), targets)
+                    loss = f(clipped, targets, draws.fork(estimate.k))  # CE(f(x̂₀), c)
                 else:
-                    pull = F.mse_loss(x, trajectory[grid.index(earlier)])
-                    loss = F.cross_entropy(surrogate(images), targets) + self.l2_weight * pull
-            yield Step(k, loss, (clipped != images).float().mean())
+                    pull = F.mse_loss(estimate.x, forward[flow.grid.index(estimate.earlier)])
+                    loss = f(images, targets, draws.fork(estimate.k)) + self.l2_weight * pull
+            yield Step(estimate.k, loss, (clipped != images).float().mean())
+
+
+def _cascading_ode(
+    flow: DualFlow, forward: list[Tensor], c: Tensor, draws: Draws
+) -> Iterator[_Estimate]:
+    """The paper's method: from the forward flow's end, each step starts where the last one
+    ended."""
+    return _cascade(flow, forward[-1], c, noise=None)
+
+
+def _cascading_sde(
+    flow: DualFlow, forward: list[Tensor], c: Tensor, draws: Draws
+) -> Iterator[_Estimate]:
+    return _cascade(flow, flow.add_noise(forward[0], flow.grid[-1], draws), c, noise=draws)
+
+
+def _cascade(flow: DualFlow, x: Tensor, c: Tensor, noise: Draws | None) -> Iterator[_Estimate]:
+    for k in range(len(flow.grid) - 1, 0, -1):
+        t, earlier = flow.grid[k], flow.grid[k - 1]
+        with flow.fresh_casts():
+            x, x_0 = flow.reverse_step(x.detach(), t, earlier, c, noise)
+        yield _Estimate(k, x, earlier, x_0)
+
+
+def _random_sde(
+    flow: DualFlow, forward: list[Tensor], c: Tensor, draws: Draws
+) -> Iterator[_Estimate]:
+    """No cascade: every update starts from the clean latent, noised to a time of its own."""
+    for k in range(len(flow.grid) - 1, 0, -1):
+        t = draws.to_device(draws.choice(flow.grid[-1]) + 1)
+        with flow.fresh_casts():
+            x, x_0 = flow.reverse_step(flow.add_noise(forward[0], t, draws), t, 0, c, None)
+        yield _Estimate(k, x, 0, x_0)
+
+
+_REVERSE_FLOWS = {
+    "cascading-ode": _cascading_ode,
+    "cascading-sde": _cascading_sde,
+    "random-sde": _random_sde,
+}

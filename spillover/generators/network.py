@@ -19,7 +19,9 @@ class ResidualNetwork(nn.Module):
         dropout: Inside the residual blocks.
     """
 
-    def __init__(self, width: int, condition_width: int, attention: bool, dropout: float) -> None:
+    def __init__(
+        self, width: int, condition_width: int, *, attention: bool, dropout: float
+    ) -> None:
         super().__init__()
         code, wide = _CODE if condition_width else 0, 4 * width
         self.code = spectral_norm(nn.Linear(condition_width, code)) if code else None

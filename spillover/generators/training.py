@@ -1,47 +1,54 @@
 """The generators' training losses."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 from torchvision.transforms import v2
 
+from spillover.budget import Budget
+from spillover.critic import Critic
 from spillover.draws import Draws
 from spillover.generators.generator import Generator
+from spillover.gradients import with_gradient_of
 from spillover.masks import erase_squares
-from spillover.models import Classifier
 from spillover.precision import autocast
 
 
 def training_loss(
     generator: Generator,
-    surrogate: Classifier,
+    critic: Critic,
     clean: Tensor,
     draws: Draws,
+    *,
     mask_share: float = 0.0,
     exemplars: Tensor | None = None,
+    budget: Budget | None = None,
 ) -> Tensor:
     """One batch's loss. TTP also needs `exemplars`: as many real images of the target class.
 
     Dropout and augmentation draw from torch's global generator.
     """
-    method, classes = generator.method, list(generator.recipe.targets)
-    condition = draws.choice(len(classes))
-    targets, condition = (
-        draws.to_device(torch.tensor(classes)[condition]),
-        draws.to_device(condition),
-    )
-    logits = []
-    for view in three_views(clean) if method.three_views else [clean]:
-        images = erase_squares(generator(view, condition), view, mask_share, draws)
-        logits.append(surrogate(generator.budget.clip(images, view)))
-    if method.loss == "distribution":
+    design, budget = generator.design, budget or generator.budget
+    condition, targets = generator.draw_targets(draws)
+    perturbed = []
+    for view in three_views(clean) if design.three_views else [clean]:
+        images = erase_squares(
+            generator.generate(view, condition, float(budget.radius)), view, mask_share, draws
+        )
+        clipped = budget.clip(images, view)
+        # Most of a pattern lies beyond the clip on some image, and must learn there all the same.
+        perturbed.append(
+            with_gradient_of(clipped, images) if design.output == "pattern" else clipped
+        )
+    if design.loss == "distribution":
+        logits = [critic.logits(images, draws.fork(i)) for i, images in enumerate(perturbed)]
         with torch.no_grad():
-            real = surrogate(exemplars)
+            real = critic.surrogate(exemplars)
         with autocast(clean.device, bf16=False):
             return _distribution_loss(logits, real)
-    loss = torch.stack([F.cross_entropy(view, targets) for view in logits]).sum()
+    losses = [critic(images, targets, draws.fork(i)) for i, images in enumerate(perturbed)]
+    loss = torch.stack(losses).sum()
     # The floor keeps a batch that is already certain from ending the run with log 0.
-    return loss.clamp(min=1e-12).log() if method.loss == "log-cross-entropy" else loss
+    return loss.clamp(min=1e-12).log() if design.loss == "log-cross-entropy" else loss
 
 
 def three_views(clean: Tensor) -> list[Tensor]:
@@ -64,9 +71,18 @@ def three_views(clean: Tensor) -> list[Tensor]:
 
 def _distribution_loss(logits: list[Tensor], real: Tensor) -> Tensor:
     """TTP: match the target class's predictions, and the similarities within its batch."""
-    plain, _, augmented = (F.normalize(view) for view in logits)
-    neighbourhood = _symmetric_kl(plain @ augmented.T, F.normalize(real) @ F.normalize(real).T)
-    return torch.stack([_symmetric_kl(view, real) for view in logits]).sum() + neighbourhood
+    plain, *others = logits
+    matches = [_symmetric_kl(view, real) for view in logits]
+    neighbourhoods = [
+        _symmetric_kl(_similarities(plain, view), _similarities(real, real)) for view in others
+    ]
+    return torch.stack(matches + neighbourhoods).sum()
+
+
+def _similarities(first: Tensor, second: Tensor) -> Tensor:
+    """As in the authors' release, over one norm for the whole batch rather than one for
+    each row."""
+    return first @ second.T / (first.norm() * second.norm())
 
 
 def _symmetric_kl(first: Tensor, second: Tensor) -> Tensor:

@@ -23,9 +23,10 @@ PAPER_MODELS: dict[str, str | dict[str, Any]] = {
     "Swin-T": "swin_tiny_patch4_window7_224.ms_in1k",
     "AT": _resnet50(
         "weights/imagenet_model_weights_4px.pth.tar",
-        size=288,
+        size=299,  # As TransferAttack runs it.
         source="github.com/locuslab/fast_adversarial",
     ),
+    "HGD": {"class_path": "spillover.models.hgd.HGD", "size": 299},
     "Inc-v3": "inception_v3.tv_in1k",
     "Inc-v4": "inception_v4.tf_in1k",
     "Inc-Res-v2": "inception_resnet_v2.tf_in1k",

@@ -1,6 +1,7 @@
 """CLIP embeddings of class prompts."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,19 +12,30 @@ PROMPTS_AT_ONCE = 32
 
 
 def class_prompts(names: Iterable[str]) -> list[str]:
-    return [f"a photo of a {name}" for name in names]
+    return [f"a photo of a {name.replace('_', ' ')}" for name in names]
 
 
-@torch.no_grad()
-def clip_embeddings(encoder: str, prompts: list[str]) -> Tensor:
-    """Unit vectors from open_clip's `MODEL/WEIGHTS`, `hf-hub:owner/repo` or `local-dir:folder`."""
+def load_clip(encoder: str) -> tuple[Any, Any]:
+    """A model and tokenizer: open_clip's `MODEL/WEIGHTS`, `hf-hub:owner/repo` or
+    `local-dir:DIR`."""
     import open_clip
 
     name, _, weights = (encoder, "", "") if ":" in encoder else encoder.partition("/")
-    require(weights or ":" in name, f"text_encoder is open_clip's MODEL/WEIGHTS, not {encoder!r}.")
-    with explain_failure(f"Cannot load the text encoder {encoder!r}"):
-        clip = open_clip.create_model(name, weights or None, require_pretrained=True).eval()
-        tokens = open_clip.get_tokenizer(name)(prompts)
-    return torch.cat(
-        [clip.encode_text(part, normalize=True) for part in tokens.split(PROMPTS_AT_ONCE)]
+    require(
+        weights or ":" in name,
+        f"A CLIP model or text_encoder is open_clip's MODEL/WEIGHTS, not {encoder!r}.",
     )
+    with explain_failure(f"Cannot load the CLIP model {encoder!r}"):
+        clip = open_clip.create_model(name, weights or None, require_pretrained=True).eval()
+        return clip, open_clip.get_tokenizer(name)
+
+
+@torch.no_grad()
+def embed_text(clip: Any, tokenizer: Any, prompts: list[str]) -> Tensor:
+    """Unit vectors."""
+    parts = tokenizer(prompts).split(PROMPTS_AT_ONCE)
+    return torch.cat([clip.encode_text(part, normalize=True) for part in parts])
+
+
+def clip_embeddings(encoder: str, prompts: list[str]) -> Tensor:
+    return embed_text(*load_clip(encoder), prompts)

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from callbacks.run_folder import write_csv
-from spillover.evaluation.metrics import wilson_interval
-from spillover.files import replacing
+from spillover.errors import printable
+from spillover.evaluation.rates import wilson_interval
+from spillover.files import write_csv, write_text
 from spillover.reports.figures import drawing
-from spillover.reports.grid import markdown_table
+from spillover.reports.markup import markdown_table
 
 
 class Comparison(NamedTuple):
@@ -34,15 +34,14 @@ def write_comparison(folder: Path, rows: Sequence[Comparison], notes: Sequence[s
     title = f"Attack success on {rows[0].n} shared images"
     text = markdown_table(title, grid, [legend, *notes])
     write_csv(folder / "comparison.csv", Comparison._fields, rows)
-    with replacing(folder / "comparison.md") as scratch:
-        scratch.write_text(text, encoding="utf-8")
+    write_text(folder / "comparison.md", text)
     _plot(folder / "comparison.png", title, rows)
-    print(f"{text}\nWritten to {folder}")
+    print(f"{text}\nWritten to {printable(str(folder))}")
 
 
 def _plot(path: Path, title: str, rows: Sequence[Comparison]) -> None:
-    victims = list(dict.fromkeys(row.victim for row in rows))
-    runs = len(rows) // len(victims)
+    runs = next((i for i, row in enumerate(rows) if i and row.gain is None), len(rows))
+    victims = [printable(row.victim) for row in rows[::runs]]
     with drawing(path, 8, 1.6 + 0.22 * (len(rows) + len(victims))) as figure:
         axes, handles = figure.subplots(), []
         for i in range(runs):

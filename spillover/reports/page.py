@@ -1,80 +1,108 @@
-"""`report.html`: one self-contained page about a test run."""
+"""Self-contained HTML: a test's report, an audit's, and their tables for a notebook."""
 
-import base64
-import io
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from torch import Tensor
-from torchvision.transforms.functional import to_pil_image
 
-from datamodules import Batch
-from spillover.evaluation.metrics import NO_CLASS
-from spillover.files import replacing
-from spillover.models.classes import class_names
+from spillover.data.datasets import NO_CLASS
+from spillover.evaluation.audit.findings import NEVER, THREATS, Audit
+from spillover.evaluation.rates import wilson_interval
+from spillover.evaluation.report import Report
 
-_LONGEST_SIDE = 320  # pixels
-
-
-class Gallery:
-    """The first images of a run, each with one of its goals in turn."""
-
-    def __init__(self) -> None:
-        self.pictures: dict[int, tuple[int, dict[str, str]]] = {}
-
-    def add(self, batch: Batch, by_goal: list[Any], most: int) -> None:
-        for row, image in enumerate(batch.image.tolist()[: most - len(self.pictures)]):
-            goal = len(self.pictures) % len(by_goal)
-            kinds = ("clean", "adversarial", "perturbation")
-            self.pictures[image] = (
-                goal,
-                {kind: _data_uri(by_goal[goal].show(kind)[row]) for kind in kinds},
-            )
-
-    def entries(self, module: Any) -> Iterator[dict[str, Any]]:
-        records, names = module.records, class_names(module.panel.victims[0])
-        success, rows = records.success, records.image.tolist()
-        for image, (goal, pictures) in self.pictures.items():
-            row = rows.index(image)
-            target = int(records.target[row, goal])
-            yield {
-                "file": module.data.evaluation.names[image],
-                "label": names[records.label[row]],
-                "target": None if target == NO_CLASS else names[target],
-                "pictures": pictures,
-                "predictions": [
-                    {
-                        "victim": victim.name,
-                        "before": names[records.clean_prediction[row, v]],
-                        "after": names[records.prediction[row, goal, 0, v]],
-                        "success": bool(success[row, goal, 0, v]),
-                    }
-                    for v, victim in enumerate(module.panel.rows)
-                    if victim.defense is None
-                ],
-            }
+THREAT_NAMES = {
+    "noise": "Random noise",
+    "transfer": "Without access",
+    "white_box": "With access",
+    "worst_case": "Worst case",
+}
 
 
-def write_report(path: Path, report: dict[str, Any], module: Any, gallery: Gallery) -> None:
+def results_page(report: Report, made: Mapping[str, Any]) -> str:
+    return _render("results.html", report=report, gallery=list(_gallery(report)), **_settings(made))
+
+
+def results_fragment(report: Report) -> str:
+    return _render("results-fragment.html", report=report)
+
+
+def audit_page(audit: Audit, made: Mapping[str, Any], command: str | None) -> str:
+    return _render(
+        "audit.html",
+        audit=audit,
+        examples=list(_examples(audit)),
+        command=command,
+        **_settings(made),
+    )
+
+
+def audit_fragment(audit: Audit) -> str:
+    return _render("audit-fragment.html", audit=audit)
+
+
+def _render(template: str, **values: object) -> str:
     # File, model and class names are the user's text, so everything is escaped.
     templates = Environment(
-        loader=PackageLoader("spillover.reports", "."), autoescape=True, undefined=StrictUndefined
+        loader=PackageLoader("spillover.reports"), autoescape=True, undefined=StrictUndefined
     )
-    page = templates.get_template("report.html").render(
-        report,
-        gallery=list(gallery.entries(module)),
-        class_names=class_names(module.panel.victims[0]),
-        config=yaml.safe_dump(report["settings"], sort_keys=False, allow_unicode=True),
-    )
-    with replacing(path) as scratch:
-        scratch.write_text(page, "utf-8", "backslashreplace")
+    templates.filters["rate"] = lambda value: "–" if value is None else f"{value:.1f}"
+    templates.globals |= {"interval": wilson_interval, "threats": THREAT_NAMES}
+    return templates.get_template(template).render(values)
 
 
-def _data_uri(levels: Tensor) -> str:
-    image = to_pil_image(levels.cpu())
-    image.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
-    image.save(buffer := io.BytesIO(), "PNG")
-    return f"data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}"
+def _settings(made: Mapping[str, Any]) -> dict[str, object]:
+    return {
+        "made": made,
+        "config": yaml.safe_dump(made["settings"], sort_keys=False, allow_unicode=True),
+    }
+
+
+def _gallery(report: Report) -> Iterator[dict[str, object]]:
+    records, success = report.records, report.success
+    rows = records.image.tolist()
+    for image, pictures in sorted(records.pictures.items()):
+        if image not in rows:  # A loader's padding.
+            continue
+        row, goal = rows.index(image), int(pictures["goal"])
+        target = int(records.target[row, goal])
+        yield {
+            "file": report.file_name(image),
+            "label": report.class_name(int(records.label[row])),
+            "target": None if target == NO_CLASS else report.class_name(target),
+            "pictures": {kind: uri for kind, uri in pictures.items() if kind != "goal"},
+            "predictions": [
+                {
+                    "victim": seat.victim,
+                    "before": report.class_name(int(records.clean_prediction[row, v])),
+                    "after": report.class_name(int(records.prediction[row, goal, 0, v])),
+                    "success": bool(success[row, goal, 0, v]),
+                }
+                for v, seat in enumerate(report.seats)
+                if seat.defense is None
+            ],
+        }
+
+
+def _examples(audit: Audit) -> Iterator[dict[str, object]]:
+    """The pictured images that were right when clean, each at the least budget that broke it."""
+    falls = audit.falls
+    for image, pictures in sorted(falls.pictures.items()):
+        row = falls.image.tolist().index(image)
+        budgets, mistakes = falls.budget[row, 0].tolist(), falls.mistake[row, 0].tolist()
+        broken = [
+            {
+                "threat": THREAT_NAMES[threat],
+                "epsilon": budget,
+                "seen": audit.class_name(mistake),
+                "uri": pictures[threat],
+            }
+            for threat, budget, mistake in zip(THREATS, budgets, mistakes, strict=True)
+            if 0 < budget < NEVER and threat != "noise"
+        ]
+        if broken:
+            yield {
+                "label": audit.class_name(int(falls.label[row])),
+                "clean": pictures["clean"],
+                "broken": broken,
+            }

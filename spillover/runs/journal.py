@@ -1,42 +1,52 @@
 """Finished batches on disk, from which an interrupted run continues."""
 
+import json
 import shutil
 from pathlib import Path
+from typing import TypeVar
 
 import torch
-from safetensors.torch import load, save
-from torch import Tensor
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
 
+from spillover.evaluation.records import Rows
 from spillover.files import replacing
+from spillover.runs.format1 import complete_columns
 
-Columns = dict[str, Tensor]
-"""Tensors with a row for each image; `image` holds their places in the data set."""
+Kind = TypeVar("Kind", bound=Rows)
 
 
 class Journal:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        batches = [load(path.read_bytes()) for path in sorted(folder.glob("*.safetensors"))]
-        self._columns = (
-            {name: torch.cat([b[name] for b in batches]) for name in batches[0]} if batches else {}
-        )
-        images = self._columns["image"].tolist() if batches else []
-        self._rows = {image: row for row, image in enumerate(images)}
+    def __init__(self, run_folder: Path) -> None:
+        self.folder = run_folder / "progress"
 
-    def find(self, images: Tensor) -> Columns | None:
-        """What an earlier run kept for these images, if it finished them all."""
-        rows = [self._rows.get(image, -1) for image in images.tolist()]
-        if -1 in rows:
-            return None
-        return {name: column[rows].to(images.device) for name, column in self._columns.items()}
-
-    def keep(self, columns: Columns) -> None:
-        images = columns["image"].tolist()
-        copies = {name: column.cpu().contiguous().clone() for name, column in columns.items()}
+    def keep(self, rows: Rows) -> None:
+        images = rows.image.tolist()
+        columns = {
+            name: column.clone(memory_format=torch.contiguous_format)
+            for name, column in rows.columns().items()
+        }
+        text = {"foreign": json.dumps(rows.foreign), "pictures": json.dumps(rows.pictures)}
         with replacing(
             self.folder / f"{images[0]}-{images[-1]}-{len(images)}.safetensors"
         ) as scratch:
-            scratch.write_bytes(save(copies))
+            scratch.write_bytes(save(columns, text))
+
+    def read(self, kind: type[Kind]) -> list[Kind]:
+        """A damaged file is passed over, so that its batch is done again."""
+        batches = []
+        for path in sorted(self.folder.glob("*.safetensors")):
+            try:
+                with safe_open(path, "pt") as file:
+                    columns = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+                    text = {
+                        name: json.loads(value) for name, value in (file.metadata() or {}).items()
+                    }
+            except (SafetensorError, ValueError):
+                continue
+            by_number = {name: {int(k): v for k, v in one.items()} for name, one in text.items()}
+            batches.append(kind(**(columns if text else complete_columns(columns)), **by_number))  # type: ignore[arg-type]
+        return batches
 
     def discard(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)

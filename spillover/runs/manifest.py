@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from spillover.errors import explain_failure, require
-from spillover.files import replacing
-from spillover.models.fingerprint import Identity
+from spillover.files import write_json
+from spillover.models.identity import Identity
 
 FORMAT = 1
 FILE_NAME = "attack.json"
@@ -21,7 +21,8 @@ class Origin:
     """What made a set of adversarial images."""
 
     attack: dict[str, Any]
-    surrogate: Identity
+    surrogate: Identity | None
+    """None if nobody said what files from elsewhere were made on."""
     epsilon: int
     targets: Goals
 
@@ -32,10 +33,13 @@ class Manifest:
     data: dict[str, Any]
     files: dict[str, list[str]]
     """For each clean image's name, its files in `images/`, one for each goal."""
+    classes: tuple[str, ...] | None = None
+    """The names of the labels' and targets' numbers. Format 1 may lack this and the costs."""
+    gradients: float | None = None
+    seconds: float | None = None
 
     def write(self, folder: Path) -> None:
-        with replacing(folder / FILE_NAME) as scratch:
-            scratch.write_text(json.dumps({"format": FORMAT, **asdict(self)}, indent=1))
+        write_json(folder / FILE_NAME, {"format": FORMAT, **asdict(self)})
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -46,5 +50,13 @@ class Manifest:
                 fields["format"] == FORMAT,
                 f"{path} has format {fields['format']}, and this release reads format {FORMAT}.",
             )
-            origin = fields["origin"] | {"surrogate": Identity(**fields["origin"]["surrogate"])}
-            return cls(Origin(**origin), fields["data"], fields["files"])
+            surrogate = fields["origin"]["surrogate"]
+            origin = fields["origin"] | {"surrogate": surrogate and Identity.from_json(surrogate)}
+            return cls(
+                origin=Origin(**origin),
+                data=fields["data"],
+                files=fields["files"],
+                classes=tuple(fields.get("classes") or ()) or None,
+                gradients=fields.get("gradients"),
+                seconds=fields.get("seconds"),
+            )

@@ -1,4 +1,4 @@
-import json
+import shlex
 import shutil
 import signal
 from pathlib import Path
@@ -9,15 +9,10 @@ import torch
 from spillover import DualFlow
 from spillover.flow import Recipe
 from spillover.trained import TrainedWeights
-from tests.commands import events, refusal, report, run, run_in_new_process, table
+from tests.commands import events, probe, refusal, report, run, run_in_new_process, table
 from tests.stand_ins import random_images, read_levels, save_tiny_autoencoder
 
 LAST = "checkpoints/last.ckpt"
-
-
-def probe(name, **arguments):
-    callback = {"class_path": f"tests.probes.{name}", "init_args": arguments}
-    return "--trainer.callbacks", json.dumps([callback])
 
 
 def weights(folder):
@@ -131,10 +126,11 @@ def test_two_processes_see_other_images_and_targets_and_keep_one_adapter(flow_fl
     assert all(value.any() for value in first["weights"].values())
 
 
-def test_two_processes_train_like_one_with_twice_the_batch(flow_flags):
+def test_two_processes_share_the_batch_even_unevenly_and_train_like_one(flow_flags):
     # A small rate, since Adam turns rounding error in tiny gradients into whole steps.
-    settings = (*flow_flags, "--model.learning_rate", "1e-5")
-    run("fit", *settings, "--data.batch_size", "4", "--output", "one")
+    settings = (*flow_flags, "--model.learning_rate", "1e-5", "--data.batch_size", "null")
+    settings += ("--data.total_batch_size", "3")
+    run("fit", *settings, "--output", "one")
     run_in_new_process("fit", *settings, "--trainer.devices", "2", "--output", "two")
     for name in ("loss", "gradient_norm"):
         one, two = ([e.value for e in events(f).Scalars(f"train/{name}")] for f in ("one", "two"))
@@ -145,12 +141,11 @@ def test_a_killed_run_resumes_mid_epoch_to_the_same_weights(flow_flags):
     # An epoch is five batches, so the save after update 14 is in the middle of the second.
     settings = [*flow_flags, "--trainer.max_steps", "24", "--checkpoint_every", "7"]
     settings += ["--data.num_workers", "1", "--model.variant", "cascading-sde"]
-    run_in_new_process("fit", *settings, "--output", "unbroken")
+    run("fit", *settings, "--output", "unbroken")
     killed = ("--data.num_workers", "0", *probe("KillAt", update=18))
     run_in_new_process("fit", *settings, *killed, "--output", "out", returncode=-signal.SIGKILL)
     assert torch.load(f"out/{LAST}")["global_step"] == 14
-    assert f"--ckpt_path out/{LAST}" in refusal("fit", *settings, "--output", "out")
-    run_in_new_process("fit", *settings, "--output", "out", "--ckpt_path", f"out/{LAST}")
+    run("fit", *settings, "--output", "out")
     torch.testing.assert_close(weights("out"), weights("unbroken"), rtol=0, atol=0)
 
 
@@ -229,3 +224,38 @@ def test_the_cpu_preset_learns(flags, ddpm, clip):
     assert sum(losses[-15:]) < 0.9 * sum(losses[:15])
     run("test", *settings, "--ckpt_path", f"fit/{LAST}", "--output", "out")
     assert 0 < report("out")["max_linf"] <= 32
+
+
+def test_a_broken_round_trip_stops_before_the_first_update(flow_flags):
+    """The stand-in's autoencoder has random weights."""
+    message = refusal("fit", *flow_flags, "--model.check_round_trip", "true", "--output", "out")
+    assert "PSNR of" in message
+    assert not Path("out", LAST).exists()
+
+
+def test_fit_says_what_it_does_and_how_to_score_it(flow_flags, dataset, capsys):
+    run("fit", *flow_flags, "--output", "out")
+    said = capsys.readouterr().out
+    assert "outside the budget" in said
+    assert "4/4" in said
+    command = shlex.split(said.splitlines()[-1].partition("with: spillover ")[2])
+    run(*command[:-1], dataset, "--output", "scored")
+    assert report("scored")["attack"]["updates"] == 4
+
+
+def test_a_pipeline_with_only_fp16_files_trains(flow_flags, stable_diffusion):
+    for path in list(Path(shutil.copytree(stable_diffusion, "sd")).rglob("*.safetensors")):
+        path.rename(path.with_suffix(".fp16.safetensors"))
+    run("fit", *flow_flags, "--model.backbone", "sd", "--output", "out")
+    assert all(value.any() for value in weights("out").values())
+
+
+@pytest.mark.parametrize(
+    "part", [("--model.view", "Warp"), ("--model.rules", "[shortcuts]"), ("--model.loss", "logit")]
+)
+def test_an_attacks_part_changes_training(flow_flags, part):
+    norms = []
+    for name, flags in (("plain", ()), ("changed", part)):
+        run("fit", *flow_flags, *flags, "--trainer.max_steps", "2", "--output", name)
+        norms.append(events(name).Scalars("train/gradient_norm")[0].value)
+    assert norms[0] != pytest.approx(norms[1], rel=0.01)

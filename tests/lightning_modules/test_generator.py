@@ -1,7 +1,8 @@
 import pytest
 import torch
 
-from spillover.generators import GeneratorRecipe
+from spillover.generators import Generator, GeneratorRecipe
+from spillover.models.probes import seeded
 from spillover.trained import TrainedWeights
 from tests.commands import refusal, report, run, run_in_new_process, table
 
@@ -27,6 +28,11 @@ def test_each_preset_trains_and_is_scored(small, dataset, method):
     run("test", *settings, "--ckpt_path", "fit/generator.safetensors", "--output", "out")
     assert report("out")["attack"]["name"] == method
     assert 0 < report("out")["max_linf"] <= 16
+    trained = TrainedWeights.read(f"fit/{LAST}", GeneratorRecipe)
+    with seeded(0, torch.device("cpu")):
+        first = Generator(trained.recipe).trained_parameters()["decoder.2.weight"]
+    # Four of Adam's steps, from the weights that the seed gives.
+    assert 1e-4 < (trained.weights["decoder.2.weight"] - first).abs().max() < 2e-3
 
 
 def test_resuming_and_fine_tuning(small, flow_flags):

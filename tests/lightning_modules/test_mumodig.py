@@ -10,7 +10,7 @@ from torchvision.transforms.functional import resize
 
 from spillover import defend, load_classifier
 from tests import probes
-from tests.commands import events, refusal, report, run, run_in_new_process, table
+from tests.commands import events, probe, refusal, report, run, run_in_new_process, table
 from tests.stand_ins import random_images, read_levels, save_image
 
 QUICK = ("--model.attack.steps", "2")
@@ -25,7 +25,8 @@ def test_the_paper_preset_attacks_once_and_scores_every_victim(flags, surrogate_
     assert (own["n"], own["clean_accuracy"], own["defense"], own["target"]) == (10, 100, None, None)
     assert own["asr_ci95"][0] < own["asr"] == own["asr_on_correct"] > 50
     assert found["black_box_mean"] == other["asr"]
-    assert found["attack"]["transformations"] == 6
+    assert (found["attack"]["transformations"], found["gradients"]) == (6, 70)
+    assert 0 < 10 * found["attack_seconds"] < found["seconds"]
     assert events("out").Scalars(f"test_asr/{surrogate_name}")[0].value == pytest.approx(own["asr"])
     assert events("out").Tags()["images"]
     records = [row for row in table("out/records.csv") if row["victim"] == surrogate_name]
@@ -36,7 +37,7 @@ def test_the_paper_preset_attacks_once_and_scores_every_victim(flags, surrogate_
 
 def test_with_no_data_the_sample_is_used_and_named(imagenet_model_name, capsys):
     models = ("--model.surrogate", imagenet_model_name, "--model.victims", [imagenet_model_name])
-    run("test", *models, *QUICK)
+    run("test", *models, *QUICK, "--model.allow_chance", "true")
     (folder,) = Path("runs").iterdir()
     assert (report(folder)["data"]["sample"], report(folder)["data"]["n"]) == (True, 20)
     assert "built-in sample" in capsys.readouterr().out
@@ -56,8 +57,9 @@ def test_labels_that_are_off_by_one_are_called_out(flags, dataset):
     shutil.copytree(dataset, "data")
     lines = [f"{r['filename']},{(int(r['label']) + 1) % 10}" for r in table(dataset / "labels.csv")]
     Path("data/labels.csv").write_text("\n".join(["filename,label", *lines]))
-    run("test", *flags, *QUICK, "--data.root", "data", "--output", "out")
-    assert "off by one" in report("out")["notes"][-1]
+    assert "off by one" in refusal(
+        "test", *flags, "--data.root", "data", "--model.allow_chance", "false"
+    )
 
 
 @pytest.mark.parametrize("targets", ["null", "[3]", "[3,4]"])
@@ -93,6 +95,19 @@ def test_files_made_elsewhere_are_measured_not_clipped(flags):
         image[0, 0, 0] += (40 if image[0, 0, 0] < 0.5 else -40) / 255
         save_image(Path("theirs", f"{i}.bmp"), image)
     run("test", *flags, "--data.adversarial", "theirs", "--output", "out")
+    run(
+        "test",
+        *flags,
+        "--data.adversarial",
+        "theirs",
+        "--model.surrogate",
+        "null",
+        "--output",
+        "unknown",
+    )
+    assert [row["white_box"] for row in report("out")["results"]] == [True, False]
+    assert [row["white_box"] for row in report("unknown")["results"]] == [False, False]
+    assert report("unknown")["surrogate"] is None
     assert (report("out")["max_linf"], report("out")["results"][0]["within_budget"]) == (40, False)
     assert any("10 of 10 files exceed" in note for note in report("out")["notes"])
     assert "resizing" in refusal("test", *flags, "--data.adversarial", "theirs", "--data.size", 40)
@@ -143,8 +158,18 @@ def test_a_transformer_of_another_size_gets_the_images_resized(
         assert found == transformer.predict(small).tolist()
 
 
-def test_bf16_keeps_the_budget(flags):
-    run("test", *flags, *QUICK, "--trainer.precision", "bf16-mixed", "--output", "out")
+def test_bf16_is_for_the_surrogate_alone_and_keeps_the_budget(flags):
+    run(
+        "test",
+        *flags,
+        *QUICK,
+        *probe("RecordDtype"),
+        "--trainer.precision",
+        "bf16-mixed",
+        "--output",
+        "out",
+    )
+    assert probes.RecordDtype.seen == {(True, torch.bfloat16), (False, torch.float32)}
     assert report("out")["max_linf"] == 16
 
 
@@ -225,7 +250,7 @@ def test_a_bare_architecture_and_a_tagged_one_are_two_rows(monkeypatch, capsys):
 
 
 def test_a_ten_class_model_on_class_folders_in_every_colour_mode(flags):
-    for folder, mode in zip("abcde", ("L", "RGBA", "CMYK", "P", "I;16"), strict=True):
+    for folder, mode in zip("01234", ("L", "RGBA", "CMYK", "P", "I;16"), strict=True):
         Path("data", folder).mkdir(parents=True)
         Image.linear_gradient("L").convert(mode).save(Path("data", folder, "x.TIF"))
     run("test", *flags, *QUICK, "--data.root", "data", "--output", "out")

@@ -19,13 +19,23 @@ class Estimator(ABC):
     def terms(self) -> int:
         """How many gradients of the surrogate an image costs in a step."""
 
+    @property
+    def setup_terms(self) -> int:
+        """How many more it costs once, before the first step."""
+        return 0
+
     @abstractmethod
     def __call__(self, x: Tensor, objective: Objective, draws: Draws) -> Tensor:
         """The direction in which each image of `x` should move."""
 
 
 class Mean(Estimator):
-    """A mean of terms, each of one gradient, which are computed in chunks."""
+    """A mean of terms, which are computed in chunks."""
+
+    @property
+    def samples(self) -> int:
+        """How many terms there are, where each takes more than one gradient."""
+        return self.terms
 
     @abstractmethod
     def term(self, x: Tensor, number: Tensor, objective: Objective, draws: Draws) -> Tensor:
@@ -33,14 +43,14 @@ class Mean(Estimator):
 
     def __call__(self, x: Tensor, objective: Objective, draws: Draws) -> Tensor:
         total = torch.zeros_like(x)
-        for numbers in objective.chunks(self.terms):
+        for numbers in objective.chunks(self.samples):
             copies = len(numbers)
             rows = x.repeat(copies, 1, 1, 1).requires_grad_()
             terms = self.term(
                 rows, numbers.repeat_interleave(len(x)), objective, draws.repeat(copies)
             )
             total += terms.unflatten(0, (copies, len(x))).sum(0)
-        return total / self.terms
+        return total / self.samples
 
 
 @dataclass
@@ -65,6 +75,10 @@ class _Wrapper(Estimator):
     @property
     def terms(self) -> int:
         return self.inner.terms
+
+    @property
+    def setup_terms(self) -> int:
+        return self.inner.setup_terms
 
 
 @dataclass

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from spillover.attacks.estimators.base import Estimator
-from spillover.attacks.losses import probability
+from spillover.attacks.losses import logit, probability
 from spillover.attacks.objective import Objective
 from spillover.attacks.views import Crop, View
 from spillover.draws import Draws
@@ -31,9 +31,13 @@ class NeuronAttribution(Estimator):
     def terms(self) -> int:
         return 1
 
+    @property
+    def setup_terms(self) -> int:
+        return self.points
+
     def __call__(self, x: Tensor, objective: Objective, draws: Draws) -> Tensor:
         attribution, x = objective.once(self.attribution), x.detach().requires_grad_()
-        features, _ = objective.features(x, self.layer)
+        features = objective.early_features(x, self.layer)
         (gradient,) = torch.autograd.grad((attribution * features).sum(), x)
         return gradient if objective.targeted else -gradient
 
@@ -47,6 +51,64 @@ class NeuronAttribution(Estimator):
             (gradient,) = torch.autograd.grad(chance.sum(), features)
             total = total + gradient.float().unflatten(0, (-1, len(clean))).sum(0)
         return F.normalize(total.flatten(1), eps=1e-30).view_as(total)
+
+
+@dataclass
+class BlackBoxFeatures(NeuronAttribution):
+    """BFA: NAA's descent, with weights gathered along a walk of probes that fool the surrogate.
+
+    Args:
+        reach: How far each probe lies from the clean image, in L2.
+    """
+
+    reach: float = 28.0
+
+    @property
+    def setup_terms(self) -> int:
+        return 1 + self.points
+
+    def attribution(self, objective: Objective) -> Tensor:
+        """∂(the class's logit)/∂h, summed over the probes. One pass serves two backward ones."""
+        clean, total = objective.clean, objective.clean.new_zeros(())
+        probe = clean
+        for number in range(1 + self.points):  # The clean image only starts the walk.
+            probe = probe.detach().requires_grad_()
+            features, logits = objective.features(probe, self.layer)
+            if number:
+                own = -logit(logits, objective.classes).sum()
+                total = total + torch.autograd.grad(own, features, retain_graph=True)[0].float()
+            (gradient,) = torch.autograd.grad(objective.value(logits).sum(), probe)
+            direction = F.normalize(gradient.flatten(1).double(), eps=1e-100).float()
+            probe = clean + self.reach * direction.view_as(clean)
+        return total
+
+
+@dataclass
+class DecayedFeatures(Estimator):
+    """ILPD: the later layers see only a share of the change that x makes at `layer`.
+
+    Args:
+        layer: Where the change is decayed.
+        share: What is left of it.
+        noise: The deviation of the noise on the clean image, as a share of white.
+    """
+
+    layer: str
+    share: float = 0.1
+    noise: float = 0.05
+
+    def __post_init__(self) -> None:
+        require(0 < self.share <= 1, f"share must be in (0, 1], not {self.share}.")
+
+    @property
+    def terms(self) -> int:
+        return 1
+
+    def __call__(self, x: Tensor, objective: Objective, draws: Draws) -> Tensor:
+        noisy = objective.clean + self.noise * draws.normal(*x.shape[1:])
+        origin, x = objective.early_features(noisy, self.layer), x.detach().requires_grad_()
+        _, logits = objective.features(x, self.layer, lambda h: origin.lerp(h, self.share))
+        return torch.autograd.grad(objective.value(logits).sum(), x)[0]
 
 
 @dataclass

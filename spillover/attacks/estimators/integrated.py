@@ -1,6 +1,6 @@
 """Gradients along paths that end at the image."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
@@ -19,7 +19,7 @@ _COLOURS = (
 _REACHES = (0.9, 0.925, 0.95, 0.975, 1.0)
 
 
-@dataclass
+@dataclass(kw_only=True)
 class IntegratedGradients(Mean):
     """Integrated gradients along straight paths from baselines to views (MuMoDIG, Eq. 3 and 7).
 
@@ -34,10 +34,10 @@ class IntegratedGradients(Mean):
             weights each point by its place on the path.
     """
 
-    view: View
+    view: View = field(default_factory=Identity)
     baseline: Baseline
-    transformations: int
-    baselines: int
+    transformations: int = 0
+    baselines: int = 1
     points: int
     position: float
     weighted: bool = True
@@ -58,15 +58,19 @@ class IntegratedGradients(Mean):
         return (self.transformations + 1) * self.baselines * self.points
 
     def term(self, x: Tensor, number: Tensor, objective: Objective, draws: Draws) -> Tensor:
-        k, pair = number % self.points, number // self.points
-        q, p = pair % self.baselines, pair // self.baselines
+        """One term of Eq. 7's sum over views p and baselines q, of Eq. 3's sum over points k."""
+        p, q, k = torch.unravel_index(
+            number, (self.transformations + 1, self.baselines, self.points)
+        )
         draws = draws.fork(p)
-        view = apply_chosen([Identity(), self.view], p.clamp(max=1), x, draws)
-        baseline = self.baseline(view.detach(), draws.fork(q))
+        # x_p = T_p(x_t), where T_0 is the identity.
+        x_p = apply_chosen([Identity(), self.view], p.clamp(max=1), x, draws)
+        b = self.baseline(x_p.detach(), draws.fork(q))
+        path = x_p - b
+        # Eq. 3: ∂f(b + (k + λ)/N_I · (x_p − b)), times x_p − b.
         along = draws.to_device((k + self.position) / self.points).view(-1, 1, 1, 1)
-        path = view - baseline
-        point = baseline + along * path if self.weighted else view - (1 - along) * path.detach()
-        # As in the authors' release, the gradient flows back through the view to x, while the
+        point = b + along * path if self.weighted else x_p - (1 - along) * path.detach()
+        # As in the authors' release, the gradient flows back through the view to x_t, while the
         # path that multiplies it stays in the view's frame.
         return objective.gradient(point, x) * path.detach()
 

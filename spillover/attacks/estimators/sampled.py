@@ -3,13 +3,13 @@
 from dataclasses import dataclass, field
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from spillover.attacks.estimators.base import Estimator, Mean
+from spillover.attacks.donors import DONORS, donor_images
+from spillover.attacks.estimators.base import Mean
 from spillover.attacks.objective import Objective
-from spillover.attacks.views import Identity, Noise, View
-from spillover.budget import WHITE
+from spillover.attacks.views import Identity, View
+from spillover.attacks.views.values import perturb_spectrum
 from spillover.draws import Draws
 from spillover.errors import require
 
@@ -22,13 +22,11 @@ class Views(Mean):
         view: The transformation.
         copies: How many views are drawn.
         scales: SIM: take each copy at brightness 1, 1/2, 1/4 and so on.
-        through_view: Differentiate through the view; if not, stop at its output, as SSA does.
     """
 
     view: View = field(default_factory=Identity)
     copies: int = 1
     scales: int = 1
-    through_view: bool = True
 
     def __post_init__(self) -> None:
         require(self.copies >= 1 and self.scales >= 1, "copies and scales must be 1 or more.")
@@ -40,36 +38,49 @@ class Views(Mean):
     def term(self, x: Tensor, number: Tensor, objective: Objective, draws: Draws) -> Tensor:
         brightness = draws.to_device(0.5 ** (number % self.scales)).view(-1, 1, 1, 1)
         view = self.view(brightness * x, draws.fork(number))
-        return objective.gradient(view, x if self.through_view else view)
+        return objective.gradient(view, x)
 
 
 @dataclass
-class Neighbourhood(Estimator):
-    """GRA: blend the gradient with its neighbours' mean, by how far the two agree.
+class Spectra(Mean):
+    """SSA: the gradient at spectrally perturbed views, with noise as large as the budget."""
 
-    Args:
-        neighbours: How many are drawn.
-        levels: They are uniform within this many 8-bit levels.
-    """
-
-    neighbours: int
-    levels: float
+    copies: int
+    spread: float
 
     def __post_init__(self) -> None:
-        self.around = Views(Noise(self.levels, clip=False), self.neighbours)
+        require(self.copies >= 1, f"copies must be 1 or more, not {self.copies}.")
 
     @property
     def terms(self) -> int:
-        return 1 + self.neighbours
+        return self.copies
 
-    def __call__(self, x: Tensor, objective: Objective, draws: Draws) -> Tensor:
-        own, around = Views()(x, objective, draws), self.around(x, objective, draws)
-        # In float64, since a confident surrogate's gradients are too small to square in float32.
-        agreement = F.cosine_similarity(
-            own.flatten(1).double(), around.flatten(1).double(), eps=1e-100
-        )
-        agreement = agreement.float().view(-1, 1, 1, 1)
-        return agreement * own + (1 - agreement) * around
+    def term(self, x: Tensor, number: Tensor, objective: Objective, draws: Draws) -> Tensor:
+        view = perturb_spectrum(x, objective.radius(x), self.spread, draws.fork(number))
+        return objective.gradient(view, view)
+
+
+@dataclass
+class Admixed(Mean):
+    """Admix: a share of each of `copies` donor images is added, at `scales` halvings of
+    brightness."""
+
+    copies: int
+    scales: int
+    strength: float
+
+    def __post_init__(self) -> None:
+        require(self.copies >= 1 and self.scales >= 1, "copies and scales must be 1 or more.")
+
+    @property
+    def terms(self) -> int:
+        return self.copies * self.scales
+
+    def term(self, x: Tensor, number: Tensor, objective: Objective, draws: Draws) -> Tensor:
+        chosen = draws.to_device(draws.fork(number // self.scales).choice(DONORS))
+        donor = donor_images((x.shape[2], x.shape[3]), x.device)[chosen]
+        brightness = draws.to_device(0.5 ** (number % self.scales)).view(-1, 1, 1, 1)
+        return objective.gradient(brightness * (x + self.strength * donor), x)
 
 
 @dataclass
@@ -80,7 +91,7 @@ class PerturbedOperators(Mean):
         operator: The transformation.
         noises: How many noises a step takes from a pool, which has that many at each radius.
         operators: How many operators each noise gets.
-        radii: The noises' bounds, in 8-bit levels.
+        radii: The noises' bounds, as multiples of the budget.
     """
 
     operator: View
@@ -100,6 +111,8 @@ class PerturbedOperators(Mean):
         pooled = draws.choice(self.noises * len(self.radii))
         # The pool is never stored: a member is drawn again from the image's own stream.
         pool = objective.draws.repeat(len(x) // len(objective.clean)).fork(pooled)
-        radius = draws.to_device(torch.tensor(self.radii)[pooled % len(self.radii)] / WHITE)
-        noise = (2 * pool.uniform(*x.shape[1:]) - 1) * radius.view(-1, 1, 1, 1)
+        radius = draws.to_device(torch.tensor(self.radii)[pooled % len(self.radii)])
+        noise = (
+            (2 * pool.uniform(*x.shape[1:]) - 1) * radius.view(-1, 1, 1, 1) * objective.radius(x)
+        )
         return objective.gradient(self.operator(x + noise, draws.fork(number)), x)

@@ -12,6 +12,7 @@ from spillover.attacks.views.geometry import (
     Shrink,
     Warp,
 )
+from spillover.attacks.views.s4st import BlockScaling, Jitter
 from spillover.attacks.views.sia import BlockOperations
 from spillover.attacks.views.values import (
     Blur,
@@ -25,6 +26,7 @@ from spillover.attacks.views.values import (
 __all__ = [
     "Affine",
     "BlockOperations",
+    "BlockScaling",
     "BlockShuffle",
     "Blur",
     "Chain",
@@ -32,6 +34,7 @@ __all__ = [
     "Crop",
     "Flip",
     "Identity",
+    "Jitter",
     "LowPass",
     "Noise",
     "OneOf",

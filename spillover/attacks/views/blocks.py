@@ -4,12 +4,14 @@ from torch import Tensor
 
 from spillover.attacks.views.geometry import pixel_centres
 from spillover.draws import Draws
-from spillover.errors import require
+from spillover.errors import require_count
+
+_MOST_SPLITS = 64
 
 
 def block_lengths(side: int, splits: int, draws: Draws) -> Tensor:
     """(rows, splits) positive lengths that sum to `side`."""
-    require(1 <= splits <= side, f"splits must be from 1 to the image's side, not {splits}.")
+    require_count("splits", splits, min(side, _MOST_SPLITS))
     cuts = draws.uniform(side - 1).argsort()[:, : splits - 1].sort().values + 1
     ends = cuts.new_full((len(cuts), 1), side)
     return cuts.diff(prepend=0 * ends, append=ends)

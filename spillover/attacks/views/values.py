@@ -74,9 +74,15 @@ class Spectrum(View):
     spread: float = 0.5
 
     def __call__(self, images: Tensor, draws: Draws) -> Tensor:
-        shape = images.shape[1:]
-        noisy = images + draws.normal(*shape) * (self.levels / WHITE)
-        return _scale_spectrum(noisy, 1 + self.spread * (2 * draws.uniform(*shape) - 1))
+        return perturb_spectrum(images, self.levels / WHITE, self.spread, draws)
+
+
+def perturb_spectrum(
+    images: Tensor, deviation: float | Tensor, spread: float, draws: Draws
+) -> Tensor:
+    shape = images.shape[1:]
+    noisy = images + draws.normal(*shape) * deviation
+    return _scale_spectrum(noisy, 1 + spread * (2 * draws.uniform(*shape) - 1))
 
 
 @dataclass

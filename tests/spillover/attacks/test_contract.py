@@ -13,13 +13,15 @@ from tests.stand_ins import numbered_draws, objective_for, random_images
 
 NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 SHORTER = {"ops": {"noises": 3, "operators": 3}, "sia": {"copies": 6}, "bsr": {"copies": 6}}
+SHORTER |= {"l2t": {"copies": 6}, "decowa": {"copies": 3}, "pgn": {"neighbours": 4}}
+SHORTER |= {"bfa": {"layer": "layer2", "points": 4}, "ilpd": {"layer": "layer2"}}
 
 pytestmark = pytest.mark.parametrize("name", [*METHODS, "mumodig+sgm", "mumodig+pnapo", "ssa+bpa"])
 
 
 @pytest.fixture
 def model(name, surrogate, transformer):
-    return copy.deepcopy(transformer if "pna" in name else surrogate)
+    return copy.deepcopy(transformer if "pna" in name or name == "tgr" else surrogate)
 
 
 @pytest.fixture
@@ -60,6 +62,8 @@ def test_the_surrogate_is_left_untouched(make, model):
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=NEEDS_GPU)])
 def test_the_loss_moves_the_right_way(name, make, model, device):
+    if name == "noise":
+        pytest.skip("It follows no loss.")
     model.to(device)
     images = random_images(8).to(device)
     if name == "muig":  # It reverses the gradient wherever its noise lies above the image.
@@ -71,9 +75,30 @@ def test_the_loss_moves_the_right_way(name, make, model, device):
     assert F.cross_entropy(model(towards), targets) < F.cross_entropy(model(images), targets)
 
 
-def test_nothing_in_the_loop_waits_for_the_device(make, monkeypatch):
+def test_nothing_in_the_loop_waits_for_the_device(name, make, monkeypatch):
+    if name == "apgd":
+        pytest.skip("It looks at each step for images that have fallen.")
+    attack, images = make(steps=1), torch.empty(2, 3, 32, 32, device="meta")
     monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())
     # Meta tensors have no values, so reading one on the host raises.
-    attack, images = make(steps=1), torch.empty(2, 3, 32, 32, device="meta")
     objective = objective_for(attack.surrogate.to("meta"), images)
-    assert attack.ascend(objective, numbered_draws(2, device="meta")).is_meta
+    assert attack.ascend(objective, numbered_draws(2, device="meta"), 1).is_meta
+
+
+def test_each_image_has_its_own_budget(make):
+    images = 0.3 + 0.4 * random_images(3)
+    mixed = make(steps=1)(images, [0, 1, 2], epsilon=[0, 3, 9])
+    alone = make(steps=1, epsilon=9)(images[2:], [2])
+    changes = (255 * mixed - (255 * images).round()).round().abs().amax((1, 2, 3))
+    assert changes[0] == 0
+    assert changes[1] <= 3
+    assert (alone == mixed[2:]).float().mean() > 0.98
+
+
+def test_the_stated_cost_is_the_counted_one(name, make, model):
+    attack, images = make(steps=2), random_images(2)
+    attack(images, model.predict(images))
+    if name == "apgd":  # It stops early.
+        assert 0 < attack.gradients_taken <= 2 * attack.cost
+    else:
+        assert attack.gradients_taken == 2 * attack.cost

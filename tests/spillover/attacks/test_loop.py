@@ -1,5 +1,6 @@
 import copy
 
+import numpy as np
 import pytest
 import torch
 import torchattack
@@ -7,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 
-from spillover import Attack, InputError, MuMoDIG
+from spillover import Attack, InputError, MuMoDIG, defend
 from spillover.attacks.estimators import Views
 from tests.stand_ins import random_images
 
@@ -85,3 +86,49 @@ def test_a_nan_surrogate_is_an_error():
 def test_bad_labels_are_refused(labels):
     with pytest.raises(InputError, match="class"):
         MuMoDIG(small_network())(random_images(2), torch.tensor(labels))
+
+
+@pytest.mark.parametrize(("bf16", "dtype"), [(False, torch.float32), (True, torch.bfloat16)])
+def test_the_surrogate_runs_in_the_precision_that_was_asked_for(surrogate, bf16, dtype):
+    attack, seen = MuMoDIG(surrogate, steps=1, bf16=bf16), set()
+    attack.surrogate.network.fc.register_forward_hook(
+        lambda _, inputs, output: seen.add(output.dtype)
+    )
+    attack(random_images(1), [0])
+    assert seen == {dtype}
+
+
+@pytest.mark.parametrize("loss", ["cross-entropy", "probability"])
+def test_a_saturated_softmax_is_still_attacked(loss):
+    network, images = small_network(10_000).eval(), random_images(4)
+    adversarial = Attack(network, Views(), loss=loss, bf16=False)(images)
+    assert (network(adversarial).argmax(1) != network(images).argmax(1)).all()
+
+
+def test_numpy_images_and_narrow_labels_are_taken():
+    attack, images = MuMoDIG(small_network(), steps=1), random_images(2)
+    assert torch.equal(attack(images.numpy(), np.array([1, 2], np.uint8)), attack(images, [1, 2]))
+
+
+class Changed(nn.Module):
+    def __init__(self, change):
+        super().__init__()
+        self.change, self.network = change, small_network()
+
+    def forward(self, images):
+        return self.network(self.change(images))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"), [(torch.round, "gradient is zero"), (torch.detach, "gives no gradient")]
+)
+def test_a_surrogate_without_a_gradient_is_an_error(change, message):
+    with pytest.raises(InputError, match=message):
+        MuMoDIG(Changed(change))(random_images(1))
+
+
+@pytest.mark.parametrize("defense", ["jpeg", "bit-depth"])
+def test_our_defences_are_attacked_straight_through(surrogate, defense):
+    defended, images = defend(surrogate, defense), random_images(8)
+    adversarial = Attack(defended, Views(), bf16=False)(images)
+    assert (defended.predict(adversarial) != defended.predict(images)).sum() >= 6

@@ -34,6 +34,7 @@ def resnet():
         ("mim", torchattack.MIFGSM, {}),
         ("sgm", torchattack.SGM, {"hook_cfg": "resnet18"}),
         ("naa", torchattack.NAA, {"feature_layer_cfg": "layer1"}),
+        ("bfa", torchattack.BFA, {"feature_layer_cfg": "layer2.1", "num_classes": 10}),
     ],
 )
 def test_agreement_on_a_resnet(resnet, name, peer, settings):
@@ -100,7 +101,61 @@ def test_pna_agrees_once_torchattacks_attention_is_unfused():
             ("sia", 20),
         ],
         *[("pam", 33), ("su", 2), ("bsr", 20), ("ops", 901), ("muig", 36), ("mumodig-all", 13)],
+        *[
+            ("vmi", 21),
+            ("admix", 15),
+            ("pgn", 40),
+            ("decowa", 40),
+            ("l2t", 100),
+            ("cfm", 1),
+            ("s4st", 1),
+        ],
     ],
 )
 def test_gradients_a_step(surrogate, name, gradients):
-    assert create_attack(name, surrogate).estimator.terms == gradients
+    attack, rows = create_attack(name, surrogate, steps=1), []
+    attack.surrogate.network.fc.register_forward_hook(
+        lambda _, inputs, logits: rows.append(len(logits) * logits.requires_grad)
+    )
+    attack(random_images(1), LABEL)
+    assert sum(rows) == gradients
+
+
+def test_ilpd_agrees_without_its_noise(resnet):
+    image = random_images(1, side=64)
+    peer = torchattack.ILPD(copy.deepcopy(resnet), **PEER, sigma=0, feature_layer_cfg="layer2.1")
+    assert agreement(peer(image, LABEL), "ilpd", resnet, image, noise=0, step_size=8) > 0.98
+
+
+@pytest.mark.parametrize(
+    ("name", "peer", "theirs", "ours"),
+    [
+        ("vmi", torchattack.VMIFGSM, {"n": 20}, {}),
+        ("admix", torchattack.Admix, {"portion": 0, "num_classes": 10}, {"strength": 0}),
+        (
+            "decowa",
+            torchattack.DeCoWA,
+            {"num_warping": 1, "noise_scale": 0},
+            {"copies": 1, "reach": 0},
+        ),
+    ],
+)
+def test_random_methods_agree_as_far_as_their_draws_allow(resnet, name, peer, theirs, ours):
+    torch.manual_seed(0)
+    image = random_images(1, side=64)
+    found = peer(copy.deepcopy(resnet), **PEER, **theirs)(image, LABEL)
+    assert (
+        agreement(found, name, resnet, image, **ours)
+        > agreement(found, "mim", resnet, image) + 0.05
+    )
+
+
+def test_tgr_is_nearer_to_torchattacks_than_the_plain_gradient_is():
+    torch.manual_seed(0)
+    model = timm.create_model("vit_tiny_patch16_224", num_classes=10).eval()
+    del model.pretrained_cfg
+    unfused, image = copy.deepcopy(model), random_images(1, side=224)
+    for block in unfused.blocks:
+        block.attn.fused_attn = False
+    theirs = torchattack.TGR(unfused, **PEER, hook_cfg="vit_base_patch16_224")(image, LABEL)
+    assert agreement(theirs, "tgr", model, image) > agreement(theirs, "mim", model, image) + 0.05

@@ -19,7 +19,7 @@ def test_a_full_specification_chooses_parts(flags, surrogate):
         "view": {"class_path": "OneOf", "init_args": {"views": views}},
     }
     attack = AttackSpec(spec).build(surrogate, epsilon=8, seed=0, bf16=False)
-    assert (attack.steps, attack.step_size) == (1, 8)
+    assert (attack.steps, attack.budget.levels) == (1, 8)
     assert attack.estimator.view == OneOf([Rotate(10), ResizePad()])
 
     run("test", *flags, "--model.attack", json.dumps(spec), "--output", "first")
@@ -88,3 +88,32 @@ def test_the_manuals_own_attack_runs_by_class_path(flags, monkeypatch):
     run("test", *flags, *view, "--model.attack.steps", "1", "--output", "b")
     assert (report("a")["attack"]["steps"], report("a")["max_linf"]) == (2, 16)
     assert report("b")["attack"]["view"]["init_args"] == {"strength": 0.1}
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("mumodig", {"steps": 10, "transformations": 6}),
+        ("sia", {"steps": 10, "copies": 7}),
+        ("vmi", {"steps": 10, "neighbours": 6}),
+        ("pgn", {"steps": 11, "neighbours": 3}),
+        ("admix", {"steps": 14, "copies": 1, "scales": 5}),
+        ("naa", {"steps": 40, "points": 30}),
+        ("dim", {"steps": 70}),
+        ("ilpd", {"steps": 70}),
+        ("tests.probes.Tinted", {"steps": 10, "copies": 7}),
+    ],
+)
+def test_a_budget_takes_fewer_samples_first_and_then_sets_the_steps(surrogate, name, settings):
+    spec = AttackSpec({"name": name} | ({"layer": "layer2"} if name == "ilpd" else {}))
+    assert settings.items() <= spec.held_to(70, surrogate).describe().items()
+
+
+@pytest.mark.parametrize("name", ["ops", "pam", "mumoig", "decowa", "l2t", "si-dim", "su"])
+def test_a_held_attack_uses_nearly_all_of_its_budget(surrogate, name):
+    assert 60 <= AttackSpec(name).held_to(70, surrogate).build(surrogate).cost <= 70
+
+
+def test_a_budget_that_no_step_fits_is_refused(surrogate):
+    with pytest.raises(InputError, match="at least 2 gradients"):
+        AttackSpec("su").held_to(1, surrogate)

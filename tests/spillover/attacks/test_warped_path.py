@@ -1,6 +1,7 @@
 import pytest
 import timm
 import torch
+import torchvision
 from scipy import stats
 from torch import nn
 
@@ -66,3 +67,32 @@ def test_a_budget_of_zero_changes_nothing(surrogate):
 def test_settings_out_of_range_are_refused(surrogate, setting):
     with pytest.raises(InputError, match=next(iter(setting))):
         create_attack("spillover-plus", surrogate, **setting)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *(
+            "convnext_atto",
+            "efficientnet_b0",
+            "mobilenetv3_small_050",
+            "regnetx_002",
+            "resnetv2_18",
+        ),
+        *(
+            "visformer_tiny",
+            "cait_xxs24_224",
+            "torchvision:swin_t",
+            "torchvision:mobilenet_v3_small",
+        ),
+        *("torchvision:regnet_x_400mf", "torchvision:convnext_tiny", "torchvision:efficientnet_b0"),
+    ],
+)
+def test_shortcuts_finds_the_branches_of_common_architectures(name):
+    with torch.device("cpu" if "torchvision:regnet" in name else "meta"):
+        library, _, architecture = name.rpartition(":")
+        model = Classifier(
+            (torchvision.models.get_model if library else timm.create_model)(architecture)
+        )
+    Shortcuts().install(model)
+    assert sum(bool(module._forward_hooks) for module in model.modules()) >= 6

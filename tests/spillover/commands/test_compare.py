@@ -1,11 +1,15 @@
+import json
 import shutil
 from pathlib import Path
 
 import pytest
+import torch
 from PIL import Image
+from safetensors.torch import save_file
 from scipy import stats
 
 from tests.commands import refusal, run, table
+from tests.probes import SmallNetwork
 
 MIM = ("--model.attack", "mim")
 
@@ -40,3 +44,17 @@ def test_runs_that_cannot_be_compared_are_refused(flags):
     assert "nowhere is not the folder" in refusal("compare", "a", "nowhere")
     assert "two or more" in refusal("compare", "a")
     assert "not an empty folder" in refusal("compare", "a", "a", "--output", "b")
+
+
+def test_victims_are_paired_by_what_they_compute_and_not_by_their_names(flags):
+    for folder, seed, name in (("a", 0, "best"), ("b", 1, "best"), ("c", 0, "renamed")):
+        torch.manual_seed(seed)
+        save_file(SmallNetwork(10).state_dict(), f"{name}.safetensors")
+        own = {"class_path": "tests.probes.SmallNetwork", "init_args": {"classes": 10}, "size": 32}
+        victims = json.dumps([own | {"weights": f"{name}.safetensors"}])
+        run("test", *flags, *MIM, "--model.victims", victims, "--output", folder)
+    assert "no victim in common" in refusal("compare", "a", "b")
+    run("compare", "a", "c", "--output", "out")
+    assert table("out/comparison.csv")[1]["gain"] == "0.0"
+    Path("c/records.csv").write_bytes(Path("c/records.csv").read_bytes()[:-200])
+    assert "cut short" in refusal("compare", "a", "c")

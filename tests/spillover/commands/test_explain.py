@@ -18,10 +18,10 @@ def test_the_three_pictures_are_drawn(dataset, surrogate_name, victim_name):
         "--output",
         "out",
     )
-    assert sorted(p.stem for p in Path("out").iterdir()) == [
+    assert sorted(p.stem for p in Path("out").glob("*.png")) == [
         "attribution",
         "baselines",
         "similarity",
     ]
-    assert all(len(np.unique(Image.open(path))) > 100 for path in Path("out").iterdir())
+    assert all(len(np.unique(Image.open(path))) > 100 for path in Path("out").glob("*.png"))
     assert "1 to 16" in refusal("explain", *models, "--data.limit", "500")

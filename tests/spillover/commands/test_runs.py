@@ -3,8 +3,11 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 import yaml
 
+from cli import lightning_parts
+from spillover.commands import runs
 from tests.commands import REPOSITORY, refusal, report, run, run_in_new_process
 
 
@@ -23,7 +26,7 @@ def test_dualflow_yaml_is_the_papers_recipe(capsys):
         16,
         2.5e-5,
     )
-    assert (len(model["targets"]), config["data"]["batch_size"]) == (8, 8)
+    assert (len(model["targets"]), config["data"]["total_batch_size"]) == (8, 8)
     assert (config["trainer"]["max_steps"], config["trainer"]["precision"]) == (
         50_000,
         "bf16-mixed",
@@ -43,7 +46,7 @@ def test_a_shared_parent_does_not_undo_an_earlier_preset(capsys):
     config = resolved(capsys, "--config=dualflow-inception", "-c", "dualflow-single.yaml")
     model = config["model"]["init_args"]
     assert (model["surrogate"], model["learning_rate"]) == ("Inc-v3", 1e-5)
-    assert (config["data"]["batch_size"], config["trainer"]["max_steps"]) == (4, 10_000)
+    assert (config["data"]["total_batch_size"], config["trainer"]["max_steps"]) == (4, 10_000)
 
 
 @pytest.mark.parametrize(
@@ -53,7 +56,7 @@ def test_a_shared_parent_does_not_undo_an_earlier_preset(capsys):
         (["--model.epsilon", "0.0627"], "8-bit levels"),
         (["--model.epsilon", "abc"], "model.epsilon: Expected a <class 'float'>"),
         (["--data.rot", "x"], "--data.rot"),
-        (["--model.attack", "fgsm"], "Unknown attack"),
+        (["--model.attack", "fgms"], "Unknown attack"),
         (["--model.attack", "mumodig", "--model.attack.steps", "0"], "steps must be"),
         (["--model.victims", "[resnet19]"], "Unknown model 'resnet19'"),
         (["--model.victims", "[]"], "no victims"),
@@ -67,6 +70,13 @@ def test_a_shared_parent_does_not_undo_an_earlier_preset(capsys):
         (["--trainer.precision", "16-true"], "precision"),
         (["--trainer.precision", "64-true"], "precision"),
         (["--ckpt_path", "last.ckpt"], "no weights"),
+        (["--seed_everything", "-1"], "seed"),
+        (["--model.defenses", "[median:999]"], "from 1 to 15"),
+        (["--model.attack.steps", "1000000000"], "from 1 to 100,000"),
+        (["--trainer.logger", "WandbLogger"], "wandb"),
+        (["--trainer.default_root_dir", "elsewhere"], "--output"),
+        (["--config", "{data: {limit: 1}, data: {size: 16}}"], "gives 'data' a second time"),
+        (["--model.victims", "[{url: 'http://localhost/x?api_key=abc'}]"], "token_env"),
     ],
 )
 def test_mistakes_stop_the_run_before_it_writes_anything(flags, arguments, message):
@@ -98,11 +108,62 @@ def test_without_imagenet_fit_stops_at_once_in_one_line():
 @pytest.mark.parametrize(
     ("module", "absent"),
     [
-        ("spillover", {"lightning", "diffusers", "peft", "open_clip"}),
-        ("spillover.commands", {"diffusers", "peft", "open_clip", "foolbox"}),
+        ("spillover.evaluation.library", {"lightning", "diffusers", "peft", "open_clip"}),
+        ("spillover.commands.dispatch", {"diffusers", "peft", "open_clip", "foolbox"}),
     ],
 )
 def test_heavy_libraries_load_only_when_needed(module, absent):
     code = f"import sys, {module}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], cwd=REPOSITORY, text=True)
     assert not absent & set(loaded.split())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        (["--config", "mim.yaml", "--model.attack.steps", "2"], {"name": "mim", "steps": 2}),
+        (["--model.attack.steps", "2", "--model.attack", "mim"], {"name": "mim", "steps": 2}),
+        (["--config", "mumodig", "--model.attack.name", "sia"], {"name": "sia"}),
+        (["--extends", "mim.yaml"], {"name": "mim"}),
+        (["--config", "{extends: [mumodig, mim.yaml]}"], {"name": "mim"}),
+    ],
+)
+def test_all_that_is_said_about_the_attack_is_applied(capsys, arguments, expected):
+    Path("mim.yaml").write_text(
+        "model: {class_path: MuMoDIGAttackModule, init_args: {attack: mim}}"
+    )
+    assert resolved(capsys, *arguments)["model"]["init_args"]["attack"] == expected
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_a_config_is_read_as_any_editor_saves_it(capsys, encoding):
+    Path("mine.yaml").write_bytes("data:\r\n  root: données\r\n".encode(encoding))
+    assert resolved(capsys, "--config", "mine.yaml")["data"]["root"] == "données"
+
+
+def test_running_out_of_memory_is_one_line(flags, monkeypatch):
+    monkeypatch.setattr(
+        "spillover.attacks.Attack.perturb", lambda *_: torch.empty(2**60, dtype=torch.uint8)
+    )
+    assert "Out of memory" in refusal("test", *flags)
+
+
+@pytest.mark.parametrize(("tasks", "devices", "fits"), [(1, 2, True), (2, 2, True), (4, 2, False)])
+def test_a_slurm_job_gets_its_processes_or_is_refused(flags, monkeypatch, tasks, devices, fits):
+    for name, value in {
+        "NTASKS": tasks,
+        "NTASKS_PER_NODE": tasks,
+        "PROCID": 0,
+        "LOCALID": 0,
+        "NODEID": 0,
+    }.items():
+        monkeypatch.setenv(f"SLURM_{name}", str(value))
+    words = [*map(str, flags), f"--trainer.devices={devices}"]
+    if fits:
+        trainer = runs.Test(lightning_parts(), words).trainer
+        assert (
+            trainer.world_size,
+            trainer.strategy.cluster_environment.creates_processes_externally,
+        ) == (2, tasks > 1)
+    else:
+        assert "4 SLURM task(s)" in refusal("test", *words)

@@ -50,3 +50,23 @@ def test_a_huge_image_is_refused_from_its_header(tmp_path):
     (tmp_path / "huge.ppm").write_bytes(b"P6 9000 9000 255\n")
     with pytest.raises(InputError, match="9000 × 9000, over the limit"):
         check_readable([tmp_path / "huge.ppm"])
+
+
+@pytest.mark.parametrize(
+    ("dtype", "white"), [("float32", 1), ("float32", 255), ("int32", 255), ("int32", 65535)]
+)
+def test_deep_grey_keeps_its_picture(tmp_path, dtype, white):
+    grey = PIXELS[..., 0]
+    Image.fromarray((grey.astype(float) * white / 255).astype(dtype)).save(tmp_path / "a.tif")
+    assert np.array_equal(pixels_of(tmp_path / "a.tif")[..., 0], grey)
+
+
+def test_values_of_unknown_range_are_refused(tmp_path):
+    Image.fromarray(PIXELS[..., 0].astype("float32") - 1000).save(tmp_path / "a.tif")
+    with pytest.raises(InputError, match="black and white are unknown"):
+        check_readable([tmp_path / "a.tif"])
+
+
+def test_a_drawing_held_in_alpha_appears_on_white(tmp_path):
+    Image.fromarray(np.dstack([0 * PIXELS, PIXELS[..., 0]])).save(tmp_path / "a.png")
+    assert np.array_equal(pixels_of(tmp_path / "a.png")[..., 0], 255 - PIXELS[..., 0])

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from spillover.evaluation.paired import sign_flip_p_value
+from spillover.evaluation.paired import holm, sign_flip_p_value
 
 
 @given(st.integers(0, 3000), st.integers(1, 3000))
@@ -24,3 +24,13 @@ def test_it_is_the_share_of_sign_patterns_that_are_as_extreme(differences):
     ]
     expected = np.mean(np.array(totals) >= abs(sum(differences)))
     assert sign_flip_p_value(differences) == pytest.approx(expected)
+
+
+def test_a_tiny_p_value_is_exact():
+    expected = stats.binomtest(2000, 3000).pvalue
+    assert sign_flip_p_value([2] * 2000 + [-2] * 1000) == pytest.approx(expected, rel=1e-6, abs=0)
+    assert sign_flip_p_value([1] * 400 + [2] * 400) == pytest.approx(2.0**-799, rel=1e-6, abs=0)
+
+
+def test_holms_correction():
+    assert holm([0.04, 0.01, 0.03, 0.9]) == pytest.approx([0.09, 0.04, 0.09, 0.9])

@@ -14,7 +14,7 @@ from diffusers import (
 
 from spillover import InputError
 from spillover.budget import to_levels
-from spillover.models.fingerprint import Identity
+from spillover.models.identity import Identity
 from spillover.trained import TrainedWeights
 from tests.stand_ins import numbered_draws, random_images, save_tiny_autoencoder
 

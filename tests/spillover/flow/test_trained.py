@@ -8,7 +8,7 @@ from safetensors.torch import save_file
 
 from spillover import DualFlow, InputError
 from spillover.flow import Recipe
-from spillover.models.fingerprint import Identity
+from spillover.models.identity import Identity
 from spillover.trained import TrainedWeights
 from tests.stand_ins import random_images
 

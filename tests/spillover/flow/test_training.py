@@ -6,6 +6,7 @@ import torch.nn.functional as F
 
 from spillover import Classifier
 from spillover.budget import to_levels
+from spillover.critic import Critic
 from spillover.flow import Training
 from tests.probes import SmallNetwork
 from tests.stand_ins import numbered_draws, random_images
@@ -14,7 +15,7 @@ from tests.stand_ins import numbered_draws, random_images
 def train_one_batch(flow, surrogate, training=Training(), rate=1e-2, images=None):  # noqa: B008
     optimizer = torch.optim.Adam(flow.backbone.trained_parameters().values(), rate)
     images, losses = random_images(2) if images is None else images, []
-    for step in training.steps(flow, surrogate, images, numbered_draws(len(images))):
+    for step in training.steps(flow, Critic(surrogate), images, numbered_draws(len(images))):
         step.loss.backward()
         optimizer.step()
         optimizer.zero_grad()
@@ -59,7 +60,7 @@ def test_the_next_state_comes_from_the_weights_before_the_update(make_flow, surr
 @pytest.mark.parametrize(("constraint", "learns"), [("clip", False), ("l2", True)])
 def test_only_clipping_stops_the_gradient(make_flow, surrogate, constraint, learns):
     flow, training = make_flow(epsilon=0), Training(constraint=constraint, l2_weight=0)
-    step = next(training.steps(flow, surrogate, random_images(2), numbered_draws(2)))
+    step = next(training.steps(flow, Critic(surrogate), random_images(2), numbered_draws(2)))
     gradients = torch.autograd.grad(step.loss, list(flow.backbone.trained_parameters().values()))
     assert step.clipped_share == 1
     assert any(gradient.any() for gradient in gradients) == learns
@@ -100,7 +101,9 @@ def test_gradient_checkpointing_changes_nothing(make_flow, surrogate):
 def test_masked_squares_show_the_clean_image_and_move_every_step(make_flow, surrogate):
     model, images, shown = copy.deepcopy(surrogate), random_images(1, side=128), []
     model.register_forward_pre_hook(lambda module, inputs: shown.append(inputs[0]))
-    train_one_batch(make_flow(steps=2, resolution=32), model, Training(0.25), images=images)
+    train_one_batch(
+        make_flow(steps=2, resolution=32), model, Training(mask_share=0.25), images=images
+    )
     clean = [F.avg_pool2d((x == images).all(1).float(), 32) == 1 for x in shown]
     assert [int(squares.sum()) for squares in clean] == [4, 4]
     assert not clean[0].equal(clean[1])

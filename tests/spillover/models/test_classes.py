@@ -1,7 +1,11 @@
 import pytest
+import timm
+import torch
+from timm.data import ImageNetInfo
+from torchvision.models import ResNet18_Weights
 
-from spillover import InputError
-from spillover.models.classes import class_names, find_classes, imagenet_names
+from spillover import Classifier, InputError
+from spillover.models.classes import checked_names, find_classes, imagenet_names
 
 
 def test_classes_by_index_synset_or_name():
@@ -30,4 +34,16 @@ def test_unclear_classes_are_refused(wanted, message):
 
 
 def test_other_models_get_no_imagenet_names(surrogate):
-    assert class_names(surrogate) == tuple(f"class {i}" for i in range(10))
+    assert surrogate.classes is None
+
+
+def test_any_librarys_spelling_of_imagenet_is_recognised():
+    for names in (ResNet18_Weights.DEFAULT.meta["categories"], ImageNetInfo().label_descriptions()):
+        assert checked_names(names) == imagenet_names()
+    assert checked_names(["LABEL_0", "LABEL_1"]) is None
+
+
+def test_an_imagenet_21k_head_has_its_names():
+    with torch.device("meta"):
+        model = Classifier.wrap(timm.create_model("vit_tiny_patch16_224.augreg_in21k"))
+    assert (len(model.classes), "goldfish" in model.classes) == (21843, True)

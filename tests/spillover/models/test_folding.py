@@ -5,6 +5,7 @@ import torchvision
 from torch import nn
 
 from spillover import Classifier
+from spillover.models.speedups import for_gradients
 from tests.stand_ins import random_images
 
 
@@ -33,7 +34,10 @@ def tuned_and_checked(network):
             for statistic in (module.running_mean, module.running_var, module.weight.data):
                 statistic.uniform_(0.5, 1.5)
     classifier = Classifier(network)
-    tuned, images = classifier.double().for_gradients(), random_images(2).double().requires_grad_()
+    tuned, images = (
+        for_gradients(classifier.double(), (32, 32)),
+        random_images(2).double().requires_grad_(),
+    )
     logits = [model(images) for model in (classifier, tuned)]
     torch.testing.assert_close(*logits)
     torch.testing.assert_close(*(torch.autograd.grad(y.sum(), images)[0] for y in logits))

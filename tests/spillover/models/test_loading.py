@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
 import timm
 import torch
@@ -7,6 +8,7 @@ import torchvision
 
 from spillover import InputError, load_classifier
 from spillover.models.papers import PAPER_MODELS
+from spillover.models.speedups import for_gradients
 from tests.stand_ins import random_images
 
 
@@ -33,7 +35,7 @@ def test_torchvision_weights_bring_their_preprocessing(monkeypatch):
     torch.testing.assert_close(classifier(images), expected, rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("name", PAPER_MODELS)
+@pytest.mark.parametrize("name", sorted(PAPER_MODELS.keys() - {"HGD"}))
 def test_the_papers_names_are_pinned_to_weights_that_exist(name):
     spec = PAPER_MODELS[name]
     pinned = spec if isinstance(spec, str) else spec["architecture"]
@@ -50,10 +52,13 @@ def test_a_published_checkpoint_loads_by_its_paper_name():
     network = torchvision.models.resnet50().eval()
     state = {f"module.{k}": v for k, v in network.state_dict().items() if "tracked" not in k}
     Path("weights").mkdir()
-    torch.save({"epoch": 15, "state_dict": state}, "weights/imagenet_model_weights_4px.pth.tar")
-    images = random_images(1, side=288)
+    torch.save(
+        {"state_dict": state, "optimizer": {"lr": np.float64(0.1)}},
+        "weights/imagenet_model_weights_4px.pth.tar",
+    )
+    images = random_images(1, side=299)
     normalised = torchvision.models.ResNet50_Weights.IMAGENET1K_V1.transforms(
-        crop_size=288, resize_size=288
+        crop_size=299, resize_size=299
     )(images)
     torch.testing.assert_close(load_classifier("AT")(images), network(normalised))
 
@@ -62,5 +67,5 @@ def test_an_ensemble_averages_logits_of_members_at_their_own_sizes(surrogate_nam
     images, names = random_images(2, side=50), [surrogate_name, victim_name]
     first, second = (load_classifier(name)(images) for name in names)
     torch.testing.assert_close(
-        load_classifier(names).for_gradients()(images), (first + second) / 2, atol=1e-4, rtol=0
+        for_gradients(load_classifier(names))(images), (first + second) / 2, atol=1e-4, rtol=0
     )

@@ -29,3 +29,20 @@ def test_group_norm_by_channel_is_torchs():
     outputs, weights = (group_norm_by_channel(x, norm), norm(x)), torch.rand_like(x)
     torch.testing.assert_close(*outputs)
     torch.testing.assert_close(*(torch.autograd.grad(y, x, weights)[0] for y in outputs))
+
+
+@pytest.mark.parametrize(
+    ("norm", "kernel"), [(nn.LayerNorm(5), "layer_norm"), (nn.GroupNorm(2, 6), "group_norm")]
+)
+def test_a_norm_runs_outside_autocast_in_its_inputs_precision(norm, kernel, monkeypatch):
+    seen, plain = [], getattr(nn.functional, kernel)
+
+    def watched(x, shape, weight, *rest):
+        seen.append((weight.dtype, torch.is_autocast_enabled("cpu")))
+        return plain(x, shape, weight, *rest)
+
+    monkeypatch.setattr(nn.functional, kernel, watched)
+    keep_precision_in_norms(norm)
+    with torch.autocast("cpu"):
+        norm(torch.randn(2, 6, 4, 5).bfloat16())
+    assert seen == [(torch.bfloat16, False)]

@@ -4,7 +4,7 @@ import torch
 from safetensors.torch import save_file
 
 from spillover import InputError, MuMoDIG, load_classifier
-from spillover.models.fingerprint import Identity
+from spillover.models.identity import Identity
 from tests.probes import SmallNetwork
 from tests.stand_ins import random_images
 
@@ -40,11 +40,13 @@ def test_an_exported_program_runs_at_any_batch_size_and_can_be_attacked(dynamic)
         "weights": "w.pt",
         "size": 20,
     }
-    assert Identity.of(model).shares_weights_with(Identity.of(load_classifier(same)))
+    assert Identity.of(model).shares_a_function_with(Identity.of(load_classifier(same)))
 
 
-def test_a_program_exported_in_training_mode_is_refused():
-    torch.export.save(torch.export.export(SmallNetwork(5), (random_images(2),)), "m.pt2")
+@pytest.mark.parametrize("decomposed", [False, True])
+def test_a_program_exported_in_training_mode_is_refused(decomposed):
+    program = torch.export.export(SmallNetwork(5), (random_images(2),))
+    torch.export.save(program.run_decompositions() if decomposed else program, "m.pt2")
     with pytest.raises(InputError, match="training mode"):
         load_classifier({"program": "m.pt2"})
 
@@ -55,7 +57,7 @@ def test_a_program_exported_in_training_mode_is_refused():
         ({"architecture": "resnet18"}, "needs a weights file"),
         ({"architecture": "resnet18", "wieghts": "w.pt"}, "Did you mean 'weights'"),
         ({"architecture": "resnet18", "weights": "w.pt"}, "does not fit"),
-        ({"architecture": "resnet18", "weights": "whole.pt"}, "Cannot load the model 'whole.pt'"),
+        ({"architecture": "resnet18", "weights": "whole.pt"}, "save `model.state_dict\\(\\)`"),
         ({"class_path": "torch.nn.Flatten"}, "needs its input `size`"),
         ({"weights": "w.pt"}, "exactly one"),
     ],

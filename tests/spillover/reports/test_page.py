@@ -25,6 +25,7 @@ def test_the_report_is_complete_self_contained_and_repeatable(flags):
     assert 24 < found["psnr"] < 40
     assert f"{found['ssim']:.3f}" in page
     assert "class 4 (4)" in page
+    assert "95% interval {:.1f}–{:.1f}".format(*found["results"][3]["asr_ci95"]) in page
     sources = re.findall(r'(?:src|href)="([^"]*)"', page)
     assert [source[:22] for source in sources] == ["data:image/png;base64,"] * 8 * 3
     first = Image.open(io.BytesIO(base64.b64decode(sources[0][22:])))

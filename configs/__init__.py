@@ -1,1 +1,0 @@
-"""The packaged presets, which `--config NAME` finds from any directory."""

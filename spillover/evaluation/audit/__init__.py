@@ -1,0 +1,1 @@
+"""How much accuracy a classifier keeps under noise, transfer and white-box attacks."""
