@@ -10,8 +10,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torchvision.transforms.functional import to_pil_image
 
-from spillover.budget import to_levels
+from spillover.budget import from_levels, to_levels
 from spillover.errors import explain_failure, require
+from spillover.gradients import with_gradient_of
 from spillover.models.classes import Names
 from spillover.models.classifier import Classifier
 from spillover.models.probes import probe_images
@@ -42,8 +43,11 @@ class ResizeCrop:
         size = self.resized
         if isinstance(size, int):
             size = (size * given[0] // min(given), size * given[1] // min(given))
-        if size != given:
-            images = F.interpolate(images, size, mode=self.mode, antialias=True).clamp(0, 1)
+        # The libraries resize 8-bit images across and then down, and round after each.
+        for partly in ((given[0], size[1]), size):
+            if partly != images.shape[-2:]:
+                images = F.interpolate(images, partly, mode=self.mode, antialias=True)
+                images = with_gradient_of(from_levels(to_levels(images.detach())), images)
         top, left = ((whole - kept) // 2 for whole, kept in zip(size, self.crop, strict=True))
         images = images[..., top : top + self.crop[0], left : left + self.crop[1]]
         return images.flip(1) if self.bgr else images
