@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-from charset_normalizer import from_path
+from ftfy import guess_bytes
 
 from spillover.errors import explain_failure
 
@@ -39,11 +39,11 @@ def write_text(path: Path, text: str) -> None:
         scratch.write_text(text, "utf-8", "backslashreplace")
 
 
-def read_text(path: Path) -> str | None:
-    """As editors and spreadsheets save it, with plain line ends. None if it is not text."""
+def read_text(path: Path) -> str:
+    """As editors and spreadsheets save it (UTF-8, UTF-16 or Windows-1252), with plain line ends."""
     with explain_failure(f"Cannot read {path}"):
-        best = from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-    return None if best is None else io.StringIO(str(best), newline=None).read()
+        text, _ = guess_bytes(path.read_bytes())
+    return io.StringIO(text.removeprefix("\ufeff"), newline=None).read()
 
 
 def by_version(read: Callable[[Path], T]) -> Callable[[Path], T]:

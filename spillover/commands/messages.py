@@ -1,5 +1,6 @@
 """What the libraries may say to a user of the command line."""
 
+import io
 import logging
 import sys
 import warnings
@@ -19,6 +20,8 @@ _HIDDEN_WARNINGS = (
 
 def silence_libraries() -> None:
     """Hide advice that is meant for this program's authors rather than its users."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe's encoding may have no ε.
+        sys.stdout.reconfigure(errors="backslashreplace")
     for name in ("lightning.pytorch", "lightning.fabric"):
         logging.getLogger(name).setLevel(logging.WARNING)
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)

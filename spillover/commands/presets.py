@@ -51,13 +51,11 @@ class Configs:
 
     def _file(self, path: Path) -> Iterator[dict[str, Any]]:
         self._applied.add(path)
-        text = read_text(path)
-        require(text is not None, f"{path} is not a text file.")
-        return self._with_parents(str(text), str(path), path.parent)
+        return self._with_parents(read_text(path), str(path), path.parent)
 
     def _with_parents(self, text: str, what: str, folder: Path) -> Iterator[dict[str, Any]]:
-        config = parse_yaml(text, what) or {}
-        require(isinstance(config, dict), f"{what} must hold a mapping of settings.")
+        config = parse_yaml(text, what)
+        require(isinstance(config, dict), f"{what} is empty, or is not a mapping of settings.")
         parents = config.pop("extends", None) or []
         for parent in parents if isinstance(parents, list) else [parents]:
             if (located := self._locate(str(parent), folder)) not in self._applied:

@@ -8,6 +8,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from decimal import Decimal
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple
@@ -70,26 +71,25 @@ class _Row(NamedTuple):
 
 
 def is_label_file(path: Path) -> bool:
-    return _find_header(read_text(path) or "") is not None
+    return _find_header(read_text(path)) is not None
 
 
 def mentions(path: Path, images: list[str]) -> bool:
     """Whether a table that is no label file names any of these, and so was meant to be one."""
-    words = set(re.split(r'[\s,;"/\\]+', read_text(path) or ""))
+    words = set(re.split(r'[\s,;"/\\]+', read_text(path)))
     return any(posixpath.basename(name) in words for name in images)
 
 
 def read_label_file(path: Path) -> Listing:
     text = read_text(path)
-    require(text is not None, f"{path} is not a text file. Save it as CSV.")
-    found = _find_header(str(text))
+    found = _find_header(text)
     if found is None:
         raise InputError(
             f"{path} has no header with filename and label (or image, path, class and the like), "
             f"or with ImageId and TrueLabel."
         )
     form, start, delimiter = found
-    rows = list(_read_rows(path, str(text), form, start, delimiter))
+    rows = list(_read_rows(path, text, form, start, delimiter))
     folder, names = _locate(path, form, [row.name for row in rows])
     repeated = [name for name, count in Counter(names).items() if count > 1]
     require(not repeated, f"{path} lists these more than once: {first_few(repeated)}.")
@@ -189,7 +189,10 @@ def _number(rows: list[_Row], form: _Format) -> tuple[tuple[str, ...] | None, li
 
 
 def _class_index(text: str, form: _Format, where: str) -> int:
-    whole, _, fraction = text.replace(",", ".").partition(".")
+    number = text.replace(",", ".")
+    if re.fullmatch(r"\d(\.\d+)?e\+?0*\d", number, re.IGNORECASE):  # A cell in scientific format.
+        number = f"{Decimal(number).normalize():f}"
+    whole, _, fraction = number.partition(".")
     # Three zeros are refused: "1,000" is a thousand to some spreadsheets and one to others.
     require(
         whole.isdecimal() and fraction in ("", "0", "00") and int(whole) >= form.first_class,

@@ -63,7 +63,7 @@ def from_mapping(kind: type[Settings], spec: Mapping[str, Any]) -> Settings:
 def read_names(classes: str | Sequence[str] | None) -> Sequence[str] | None:
     if not isinstance(classes, str):
         return classes
-    lines = (read_text(Path(classes).expanduser()) or "").split("\n")
+    lines = read_text(Path(classes).expanduser()).split("\n")
     return [line.strip() for line in lines if line.strip()]
 
 

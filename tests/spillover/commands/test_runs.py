@@ -139,6 +139,10 @@ def test_all_that_is_said_about_the_attack_is_applied(capsys, arguments, expecte
 def test_a_config_is_read_as_any_editor_saves_it(capsys, encoding):
     Path("mine.yaml").write_bytes("data:\r\n  root: données\r\n".encode(encoding))
     assert resolved(capsys, "--config", "mine.yaml")["data"]["root"] == "données"
+    Path("mine.yaml").write_text("# λ, μ\ndata: {root: 写真}", "utf-8")
+    assert resolved(capsys, "--config", "mine.yaml")["data"]["root"] == "写真"
+    Path("mine.yaml").write_text("")
+    assert "is empty" in refusal("test", "--config", "mine.yaml")
 
 
 def test_running_out_of_memory_is_one_line(flags, monkeypatch):

@@ -22,6 +22,7 @@ def read(tmp_path, content):
         '"filename", "label"\n"é.png", "3"\n"b.png", "0"\n',
         "filename,label\né.png,3\nb.png,0\n".encode("utf-16"),
         "filename,label\né.png,3\nb.png,0\n".encode("cp1252"),
+        "filename,label\né.png,3E+00\nb.png,0.00E+00\n",
         "Image,Class\né.png,3\n./b.png,0\nTotal,3\n",
         "File Name,label\né.png,3\nb.png,0\n\nExported on Monday\n",
         pytest.param(f"path,label,note\né.png,3,{'x' * 200_000}\nb.png,0,\n", id="long cell"),
