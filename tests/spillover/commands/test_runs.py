@@ -84,6 +84,11 @@ def test_mistakes_stop_the_run_before_it_writes_anything(flags, arguments, messa
     assert not Path("runs").exists()
 
 
+def test_a_label_file_with_only_its_header_has_no_images(flags):
+    Path("labels.csv").write_text("filename,label\n")
+    assert "no images" in refusal("test", *flags, "--data.root", "labels.csv")
+
+
 def test_models_with_other_classes_are_refused(flags, imagenet_model_name):
     assert "same classes" in refusal("test", *flags, "--model.victims", [imagenet_model_name])
 
