@@ -1,4 +1,5 @@
-"""Our APGD beside torchattacks', on an ordinary model and on one that is adversarially trained here.
+"""Our APGD beside torchattacks', on an ordinary model and on one that is adversarially
+trained here.
 
 torchattacks pins an old `requests`, so install it with `pip install --no-deps torchattacks==3.5.1`.
 """
@@ -38,10 +39,19 @@ def main(images: Path | None = None, count: int = 32, digits: int = 500, seed: i
     photos = ImageSet.open(images, limit=count)
     batch = next(photos.batches((224, 224), count))
     for epsilon in (1, 2):
-        compare("ResNet-18", load_classifier("RN-18"), from_levels(batch.clean), batch.label, epsilon, batch_size=8)
+        compare(
+            "ResNet-18",
+            load_classifier("RN-18"),
+            from_levels(batch.clean),
+            batch.label,
+            epsilon,
+            batch_size=8,
+        )
 
 
-def compare(name: str, model: Classifier, images: Tensor, labels: Tensor, epsilon: int, batch_size: int) -> None:
+def compare(
+    name: str, model: Classifier, images: Tensor, labels: Tensor, epsilon: int, batch_size: int
+) -> None:
     settings = {"eps": epsilon / 255, "steps": 100}
     cross_entropy = torchattacks.APGD(model, **settings)
     targeted = torchattacks.APGDT(model, **settings, n_classes=10)
@@ -57,7 +67,9 @@ def compare(name: str, model: Classifier, images: Tensor, labels: Tensor, epsilo
     correct = (model.predict(images) == labels).nonzero()[:, 0]
     after_first, first_seconds = survivors(cross_entropy, correct)
     after_both, second_seconds = survivors(targeted, after_first)
-    print(f"\n{name}, ε = {epsilon}: {100 * len(correct) / len(images):.1f}% of {len(images)} clean")
+    print(
+        f"\n{name}, ε = {epsilon}: {100 * len(correct) / len(images):.1f}% of {len(images)} clean"
+    )
     for label, (standing, seconds) in {
         "torchattacks' APGD": (after_first, first_seconds),
         "and then its APGDT": (after_both, first_seconds + second_seconds),
@@ -69,7 +81,9 @@ def compare(name: str, model: Classifier, images: Tensor, labels: Tensor, epsilo
 def draw_digits(count: int) -> tuple[Tensor, Tensor]:
     """Digits of any size, slant and contrast on blotches, so that some are barely legible."""
     labels, masks = torch.randint(10, (count,)), []
-    for label, (size, x, y, turn) in zip(labels.tolist(), torch.rand(count, 4).tolist(), strict=True):
+    for label, (size, x, y, turn) in zip(
+        labels.tolist(), torch.rand(count, 4).tolist(), strict=True
+    ):
         mask, font = Image.new("L", (_SIDE, _SIDE)), ImageFont.load_default(20 + round(8 * size))
         ImageDraw.Draw(mask).text((12 + 8 * x, 13 + 6 * y), str(label), 255, font, "mm")
         masks.append(to_tensor(mask.rotate(40 * turn - 20, Image.Resampling.BILINEAR)))
@@ -90,7 +104,9 @@ def train_robustly(epochs: int = 12) -> Classifier:
         for rows in torch.randperm(len(images)).split(64):
             change = radius * (2 * torch.rand_like(images[rows]) - 1)
             for _ in range(3):
-                loss = F.cross_entropy(network(images[rows] + change.requires_grad_()), labels[rows])
+                loss = F.cross_entropy(
+                    network(images[rows] + change.requires_grad_()), labels[rows]
+                )
                 step = radius * 0.75 * torch.autograd.grad(loss, change)[0].sign()
                 change = (change.detach() + step).clamp(-radius, radius)
             optimizer.zero_grad()

@@ -198,7 +198,7 @@ class BenchmarkModule(ScoringModule, ABC):
         if stage == "val":
             self.log_scalars(scalars)
         # For `trainer.test`'s result, and for callbacks that monitor a figure.
-        self.log_dict(scalars, logger=stage == "test", sync_dist=True)
+        self.log_dict(scalars, logger=None if stage == "test" else False, sync_dist=True)
 
     def _ready(self, item: object, dataloader_idx: int, stage: str) -> Batch:
         batch = self.as_batch(item, dataloader_idx)

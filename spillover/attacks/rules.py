@@ -14,6 +14,7 @@ import torchvision.models.resnet
 from torch import Tensor, nn
 
 from spillover.attacks.estimators import Estimator, PatchOut
+from spillover.attacks.softening import SoftMaxPool, SoftReLU
 from spillover.errors import look_up, require
 from spillover.gradients import with_gradient_of
 from spillover.models import Classifier
@@ -97,6 +98,37 @@ class Shortcuts(Rule):
 
 
 @dataclass
+class Soften(Rule):
+    """Soft derivatives for every ReLU and max-pooling module. Other layers are left alone.
+
+    Args:
+        sharpness: The sigmoid's slope, in units of a layer's root mean square.
+        pooling: The same for pooling's softmax; 0 leaves pooling alone.
+    """
+
+    sharpness: float = 3.0
+    pooling: float = 4.0
+
+    def __post_init__(self) -> None:
+        require(
+            self.sharpness > 0 and self.pooling >= 0,
+            "sharpness must be above 0, and pooling 0 or more.",
+        )
+
+    def install(self, surrogate: Classifier) -> None:
+        for name, module in list(surrogate.named_modules(remove_duplicate=False)):
+            if type(module) is nn.ReLU:
+                surrogate.set_submodule(name, SoftReLU(self.sharpness))
+            elif (
+                self.pooling
+                and isinstance(module, nn.MaxPool2d)
+                and module.dilation == 1
+                and not module.return_indices
+            ):
+                surrogate.set_submodule(name, SoftMaxPool(module, self.pooling))
+
+
+@dataclass
 class BPA(Rule):
     """Backward Propagation Attack: smooth derivatives for a ResNet's late ReLUs and its pooling.
 
@@ -158,10 +190,11 @@ class TGR(Rule):
             _on_gradient(block.norm2, lambda g: 0.5 * _without_extreme_tokens(g))
 
 
-RuleName = Literal["sgm", "shortcuts", "bpa", "pna", "pnapo", "tgr"]
+RuleName = Literal["sgm", "shortcuts", "soften", "bpa", "pna", "pnapo", "tgr"]
 RULES: dict[str, type[Rule]] = {
     "sgm": SGM,
     "shortcuts": Shortcuts,
+    "soften": Soften,
     "bpa": BPA,
     "pna": PNA,
     "pnapo": PNAPO,

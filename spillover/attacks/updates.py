@@ -31,7 +31,11 @@ class Update:
         memory, before = objective.memory, objective.memory["momentum"]
         memory["momentum"] = progress.decay * before + self.weigh(gradient)
         memory["stride"] = self.stride(memory["stride"], before, memory["momentum"])
-        return x + memory["stride"] * memory["momentum"].sign()
+        return x + self.pace(progress) * memory["stride"] * memory["momentum"].sign()
+
+    def pace(self, progress: Progress) -> float:
+        """A factor on this step's size alone."""
+        return 1.0
 
     def weigh(self, gradient: Tensor) -> Tensor:
         # A flat image may give no gradient at all.
@@ -65,6 +69,16 @@ class DecayIndicator(Update):
 
 
 @dataclass
+class Slowing(Update):
+    """Steps shrink evenly, from 1 + `change` times their size to 1 − `change` times."""
+
+    change: float = 0.7
+
+    def pace(self, progress: Progress) -> float:
+        return 1 + self.change * (1 - 2 * progress.step / progress.steps)
+
+
+@dataclass
 class RandomStart(Update):
     """PGD's start: anywhere within the budget."""
 
@@ -74,10 +88,11 @@ class RandomStart(Update):
         return objective.clip(clean + objective.radius(clean) * noise)
 
 
-UpdateName = Literal["mim", "unnormalised", "decay-indicator", "random-start"]
+UpdateName = Literal["mim", "unnormalised", "decay-indicator", "slowing", "random-start"]
 UPDATES: dict[str, type[Update]] = {
     "mim": Update,
     "unnormalised": Unnormalised,
     "decay-indicator": DecayIndicator,
+    "slowing": Slowing,
     "random-start": RandomStart,
 }

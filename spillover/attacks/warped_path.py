@@ -1,4 +1,4 @@
-"""Spillover's own method, behind `spillover-fast` and `spillover-plus`."""
+"""Spillover's own method, behind `spillover-fast`, `spillover-plus` and `spillover-targeted`."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,21 +7,24 @@ from torch import Tensor, nn
 
 from spillover.attacks.estimators import PerturbationPath
 from spillover.attacks.loop import Attack
-from spillover.attacks.losses import Loss, LossName
-from spillover.attacks.rules import Rule, RuleName, Shortcuts
+from spillover.attacks.rules import Rule, RuleName, Shortcuts, Soften
+from spillover.attacks.updates import Update, UpdateName
 from spillover.attacks.views import Chain, Colour, View, Warp
+from spillover.errors import require
 
 
 class WarpedPath(Attack):
-    """Many long steps, each on one warped view of a point between the clean image and x.
+    """Long steps, each on one warped view of a point between the clean image and x.
 
     Args:
         model: The surrogate.
         steps: K, the number of steps.
+        reach: Unless step_size is given, a step is this many times ε/√K.
         start: The least share of the perturbation that a point has.
         view: The transformation; by default a warp and a change of colour.
         copies: How many points and views a step averages.
         gamma: The damping of the gradient through residual branches; 1 for none.
+        soften: Give ReLU and max-pooling soft derivatives.
     """
 
     revision = 2
@@ -31,24 +34,26 @@ class WarpedPath(Attack):
         model: nn.Module,
         *,
         steps: int = 70,
+        reach: float = 3.0,
         start: float = 0.4,
         view: View | None = None,
         copies: int = 1,
         gamma: float = 0.7,
-        loss: LossName | Loss = "soft-cross-entropy",
-        smoothing: int = 5,
+        soften: bool = True,
+        update: UpdateName | Update = "slowing",
         rules: Sequence[RuleName | Rule] = (),
         **loop: Any,
     ) -> None:
+        require(reach >= 0.1, f"reach must be 0.1 or more, not {reach}.")
+        self.reach = reach
         super().__init__(
             model,
             PerturbationPath(view or Chain([Warp(), Colour()]), start, copies),
             steps=steps,
-            loss=loss,
-            smoothing=smoothing,
-            rules=[Shortcuts(gamma), *rules],
+            update=update,
+            rules=[Shortcuts(gamma), *rules, *[Soften()] * soften],
             **loop,
         )
 
     def default_step_size(self, epsilon: float | Tensor) -> float | Tensor:
-        return 2 * epsilon / self.steps**0.5
+        return self.reach * epsilon / self.steps**0.5
