@@ -25,11 +25,17 @@ RIVALS: dict[str, tuple[str, dict[str, Any]]] = {
     "mig": ("MIG", {"s_factor": 20}),
     "gra": ("GRA", {}),
     "ssa": ("SSA", {}),
-    "bsr": ("BSR", {"num_block": 2}),
+    "bsr": ("BSR", {"num_block": 3}),
     "naa": ("NAA", {"feature_layer_cfg": "layer1"}),
     "sgm": ("SGM", {"hook_cfg": "resnet18"}),
     "bpa": ("BPA", {"hook_cfg": "resnet18"}),
     "pnapo": ("PNAPatchOut", {"hook_cfg": "vit_base_patch16_224"}),
+    "vmi": ("VMIFGSM", {"n": 20}),
+    "admix": ("Admix", {}),
+    "decowa": ("DeCoWA", {}),
+    "tgr": ("TGR", {"hook_cfg": "vit_base_patch16_224"}),
+    "bfa": ("BFA", {"feature_layer_cfg": "layer2.1"}),
+    "ilpd": ("ILPD", {"feature_layer_cfg": "layer2.1"}),
 }
 
 
@@ -58,15 +64,18 @@ def mumodig(setting: Setting) -> None:
             line(f"mumodig, {label}", timing, peer, target)
         if surrogate == RESNET:
             count = 128 if setting.gpu else 8  # The command line's batches.
-            line("spillover-fast", ours("spillover-fast", count, {}), peer, 4)
+            fast = ours("spillover-fast", count, {"bf16": False})
+            line("spillover-fast, float32", fast, peer, 12)
+            if setting.bf16:
+                line("spillover-fast, bf16", ours("spillover-fast", count, {}), peer)
             line("spillover-plus", ours("spillover-plus", count, {}), peer)
 
 
 def rivals(setting: Setting) -> None:
     heading("Other attacks: ours, at its default precision", "s/image")
     for name, (theirs, options) in RIVALS.items():
-        surrogate = VIT if name == "pnapo" else RESNET
-        costly = name in ("sim", "mig", "gra", "ssa", "bsr", "pnapo")
+        surrogate = VIT if name in ("pnapo", "tgr") else RESNET
+        costly = name not in ("mim", "dim", "tim", "naa", "sgm", "bpa", "bfa", "ilpd")
         steps = {"steps": 2 if costly else 10}
         count = (32 if name in ("mig", "bsr") else 256) if setting.gpu else (2 if costly else 4)
         peer = isolated(time_peer, setting, surrogate, theirs, count, options | steps)

@@ -1,5 +1,6 @@
 """The one-pass generators in Lightning's `fit`, `test` and `predict` loops."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from spillover.budget import Budget, from_levels
 from spillover.errors import require
 from spillover.evaluation.records import Input
 from spillover.generators import Generator, GeneratorRecipe
+from spillover.generators.pattern import Patterns
 from spillover.generators.recipe import DESIGNS, MethodName
 from spillover.generators.training import training_loss
 from spillover.models.probes import seeded
@@ -137,7 +139,8 @@ class GeneratorModule(TrainedModule):
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         parameters = self.network.network.parameters()
-        return torch.optim.Adam(parameters, self.learning_rate, betas=(0.5, 0.999))
+        momentum = 0.9 if isinstance(self.network.network, Patterns) else 0.5
+        return torch.optim.Adam(parameters, self.learning_rate, betas=(momentum, 0.999))
 
     def training_step(self, item: object) -> None:
         batch = self.training_batch(item)
@@ -153,3 +156,11 @@ class GeneratorModule(TrainedModule):
             budget=self.training_budget,
         )
         self.log_batch([self.update(loss, len(batch.clean))])
+        if isinstance(self.network.network, Patterns):
+            self.network.network.project()
+
+    def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
+        """A pattern's long steps shrink along a cosine, so that their noise averages out."""
+        if isinstance(self.network.network, Patterns) and (planned := self.planned_updates()):
+            angle = math.pi * self.global_step / planned
+            optimizer.param_groups[0]["lr"] = self.learning_rate * (1 + math.cos(angle)) / 2

@@ -40,6 +40,7 @@ def test_one_batch_at_stable_diffusion_size(tmp_path):
         *("--config", "dualflow.yaml", "--model.backbone", "sd", "--data.root", "images"),
         *("--model.surrogate", "local-dir:resnet152", "--model.victims", "[local-dir:resnet152]"),
         *("--data.batch_size", count, "--trainer.devices", 1, "--trainer.precision", "null"),
+        *("--model.check_round_trip", "false", "--model.allow_chance", "true"),  # Random weights.
     ]
     measured("fit", *settings, "--trainer.max_steps", 6, "--output", "fit")
     weights = TrainedWeights.read("fit/checkpoints/last.ckpt", Recipe).weights

@@ -20,6 +20,10 @@ def cross_entropy(logits: Tensor, classes: Tensor) -> Tensor:
     return F.cross_entropy(_unsaturated(logits, classes), classes, reduction="none")
 
 
+def at_temperature(loss: Loss, temperature: float, logits: Tensor, classes: Tensor) -> Tensor:
+    return loss(logits / temperature, classes)
+
+
 def soft_cross_entropy(logits: Tensor, classes: Tensor) -> Tensor:
     """At temperature 3, so that the likeliest wrong class does not take all the weight."""
     return cross_entropy(logits / 3, classes)

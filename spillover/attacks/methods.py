@@ -37,8 +37,9 @@ _LOGIT = _TARGETED | {"diversity": 0.7}
 
 METHODS: dict[str, Preset] = {
     "mumodig": (MuMoDIG, {}),
-    "spillover-fast": (WarpedPath, {"steps": 20}),
-    "spillover-plus": (WarpedPath, {"steps": 70}),
+    "spillover-fast": (WarpedPath, {"steps": 7, "smoothing": 3}),
+    "spillover-plus": (WarpedPath, {}),
+    "spillover-targeted": (WarpedPath, {"start": 0.8, "temperature": 2.0}),
     "mumodig-all": (MuMoDIG, {"all_paths": True}),
     "mumoig": (MuMoDIG, {"transformations": 0, "baselines": 6, "points": 6}),
     "muig": (MuIG, {}),

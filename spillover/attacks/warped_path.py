@@ -1,12 +1,14 @@
 """Spillover's own method, behind `spillover-fast`, `spillover-plus` and `spillover-targeted`."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from torch import Tensor, nn
 
 from spillover.attacks.estimators import PerturbationPath
 from spillover.attacks.loop import Attack
+from spillover.attacks.losses import at_temperature
 from spillover.attacks.rules import Rule, RuleName, Shortcuts, Soften
 from spillover.attacks.updates import Update, UpdateName
 from spillover.attacks.views import Chain, Colour, View, Warp
@@ -25,6 +27,7 @@ class WarpedPath(Attack):
         copies: How many points and views a step averages.
         gamma: The damping of the gradient through residual branches; 1 for none.
         soften: Give ReLU and max-pooling soft derivatives.
+        temperature: The logits are divided by this before the loss.
     """
 
     revision = 2
@@ -35,16 +38,18 @@ class WarpedPath(Attack):
         *,
         steps: int = 70,
         reach: float = 3.0,
-        start: float = 0.4,
+        start: float = 0.6,
         view: View | None = None,
         copies: int = 1,
         gamma: float = 0.7,
         soften: bool = True,
+        temperature: float = 1.0,
         update: UpdateName | Update = "slowing",
         rules: Sequence[RuleName | Rule] = (),
         **loop: Any,
     ) -> None:
         require(reach >= 0.1, f"reach must be 0.1 or more, not {reach}.")
+        require(temperature > 0, f"temperature must be above 0, not {temperature}.")
         self.reach = reach
         super().__init__(
             model,
@@ -54,6 +59,7 @@ class WarpedPath(Attack):
             rules=[Shortcuts(gamma), *rules, *[Soften()] * soften],
             **loop,
         )
+        self.loss = partial(at_temperature, self.loss, temperature)
 
     def default_step_size(self, epsilon: float | Tensor) -> float | Tensor:
         return self.reach * epsilon / self.steps**0.5

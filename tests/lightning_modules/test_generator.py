@@ -1,3 +1,5 @@
+import math
+
 import pytest
 import torch
 
@@ -5,6 +7,7 @@ from spillover.generators import Generator, GeneratorRecipe
 from spillover.models.probes import seeded
 from spillover.trained import TrainedWeights
 from tests.commands import refusal, report, run, run_in_new_process, table
+from tests.stand_ins import random_images
 
 LAST = "checkpoints/last.ckpt"
 
@@ -33,6 +36,23 @@ def test_each_preset_trains_and_is_scored(small, dataset, method):
         first = Generator(trained.recipe).trained_parameters()["decoder.2.weight"]
     # Four of Adam's steps, from the weights that the seed gives.
     assert 1e-4 < (trained.weights["decoder.2.weight"] - first).abs().max() < 2e-3
+
+
+@pytest.mark.parametrize("preset", ["one-pass-cpu", "one-pass"])
+def test_patterns_learn_their_targets_and_load_in_the_library(flags, surrogate, preset):
+    settings = ["--config", preset, *flags, "--model.targets", "[1,2]", "--data.batch_size", "4"]
+    # The stand-in's random features do not survive a warp.
+    unwarped = ("--model.view", "Colour", "--trainer.max_steps", "12")
+    run("fit", *settings, *unwarped, "--output", "fit")
+    run("test", *settings, "--ckpt_path", "fit/generator.safetensors", "--output", "out")
+    assert report("out")["max_linf"] == 16
+    assert weights("fit")["patterns"].abs().amax((1, 2, 3)).tolist() == [1, 1]
+    rate = torch.load(f"fit/{LAST}")["optimizer_states"][0]["param_groups"][0]["lr"]
+    assert rate == pytest.approx(0.3 * (1 + math.cos(math.pi * 11 / 12)) / 2)
+
+    generator, images = Generator.load("fit/generator.safetensors"), random_images(8)
+    first, second = (surrogate.logits(generator(images, targets=target)) for target in (1, 2))
+    assert ((first - second)[:, 1] > (first - second)[:, 2]).all()
 
 
 def test_resuming_and_fine_tuning(small, flow_flags):

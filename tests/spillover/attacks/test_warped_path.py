@@ -12,7 +12,7 @@ from spillover.attacks.views import Identity
 from tests.stand_ins import numbered_draws, objective_for, random_images
 
 
-@pytest.mark.parametrize(("name", "gradients"), [("spillover-fast", 20), ("spillover-plus", 70)])
+@pytest.mark.parametrize(("name", "gradients"), [("spillover-fast", 7), ("spillover-plus", 70), ("spillover-targeted", 70)])
 def test_gradients_an_image(surrogate, name, gradients):
     attack, rows = create_attack(name, surrogate), []
     attack.surrogate.class_count()
@@ -58,12 +58,31 @@ def test_a_surrogate_without_shortcuts_is_attacked_as_it_is():
     assert torch.equal(damped, whole)
 
 
+def test_a_temperature_of_three_is_the_soft_cross_entropy(surrogate):
+    warm, soft, plain = (
+        create_attack("spillover-fast", surrogate, **settings)(random_images(2), targets=3)
+        for settings in ({"temperature": 3}, {"loss": "soft-cross-entropy"}, {})
+    )
+    assert torch.equal(warm, soft)
+    assert not torch.equal(warm, plain)
+
+
+def test_slowing_steps_shrink_evenly():
+    """A linear model's gradient keeps its sign, so the steps of 1.7 and 1 times 10 levels add."""
+    network = nn.Sequential(nn.Flatten(), nn.Linear(3072, 2))
+    grey = torch.full((1, 3, 32, 32), 128 / 255)
+    attack = create_attack(
+        "mim", network, epsilon=64, steps=2, step_size=10, update="slowing", bf16=False
+    )
+    assert (255 * (attack(grey, 0) - grey)).abs().round().unique().tolist() == [27]
+
+
 def test_a_budget_of_zero_changes_nothing(surrogate):
     images = random_images(1)
     assert torch.equal(create_attack("spillover-fast", surrogate, epsilon=0)(images), images)
 
 
-@pytest.mark.parametrize("setting", [{"start": 2}, {"gamma": 0}, {"copies": 0}, {"steps": 0}])
+@pytest.mark.parametrize("setting", [{"start": 2}, {"gamma": 0}, {"copies": 0}, {"steps": 0}, {"temperature": 0}])
 def test_settings_out_of_range_are_refused(surrogate, setting):
     with pytest.raises(InputError, match=next(iter(setting))):
         create_attack("spillover-plus", surrogate, **setting)
