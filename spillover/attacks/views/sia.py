@@ -1,7 +1,9 @@
 """SIA's view: a different operation on each block of the image."""
 
+import math
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -9,8 +11,7 @@ from torch import Tensor
 
 from spillover.attacks.views.base import View
 from spillover.attacks.views.blocks import block_lengths, rearrange
-from spillover.attacks.views.geometry import Shrink
-from spillover.attacks.views.values import LowPass, Noise
+from spillover.attacks.views.values import Noise
 from spillover.draws import Draws
 from spillover.errors import require
 
@@ -48,12 +49,21 @@ class BlockOperations(View):
         height, width = images.shape[-2:]
         heights, widths = (block_lengths(side, self.splits, host) for side in (height, width))
         chosen = (host.uniform(*grid) * self.operations).long()
-        images = _filter_blocks(images, chosen, heights, widths, draws)
-
         chosen, amount = draws.to_device(chosen), draws.uniform(*grid)
-        heights, widths = draws.to_device(heights), draws.to_device(widths)
-        strip, y = _sources(heights, chosen, amount, height, Operation.SHIFT_DOWN)
-        column, x = _sources(widths, chosen.mT, amount.mT, width, Operation.SHIFT_RIGHT)
+        down = _Axis.cut(draws.to_device(heights), height)
+        across = _Axis.cut(draws.to_device(widths), width)
+        strip, column = down.piece, across.piece
+        block = strip[..., None] * self.splits + column[:, None]
+
+        # Block-diagonal matrices filter all the blocks at once, whatever their sizes.
+        filters = {Operation.SHRINK: _Axis.shrinking, Operation.LOW_PASS: _Axis.low_pass}
+        for operation, matrix in filters.items():
+            if operation < self.operations:
+                filtered = matrix(down)[:, None] @ images @ matrix(across)[:, None].mT
+                images = filtered.where(_pick(chosen[:, None] == operation, block), images)
+
+        y = down.sources(chosen, amount, Operation.SHIFT_DOWN)
+        x = across.sources(chosen.mT, amount.mT, Operation.SHIFT_RIGHT)
         y = y.gather(2, column[:, None].expand(-1, height, -1))
         x = x.mT.gather(1, strip[..., None].expand(-1, -1, width))
         moved = _pick(images, y * width + x)
@@ -61,39 +71,53 @@ class BlockOperations(View):
         kept = (draws.uniform(images.shape[1], *grid) >= _DROPOUT) / (1 - _DROPOUT)
         factor = kept.where(chosen[:, None] == Operation.DROP_CHANNELS, 1)
         factor = factor * amount.where(chosen == Operation.SCALE, 1)[:, None]
-        block = strip[..., None] * self.splits + column[:, None]
         noisy = _pick(chosen[:, None] == Operation.NOISE, block)
         return Noise()(moved, draws).where(noisy, moved * _pick(factor, block))
 
 
-def _filter_blocks(
-    images: Tensor, chosen: Tensor, heights: Tensor, widths: Tensor, draws: Draws
-) -> Tensor:
-    """The two operations whose arithmetic depends on a block's size, a block at a time."""
-    rows = list(images.split(1))
-    ys, xs = (F.pad(lengths.cumsum(1), (1, 0)).tolist() for lengths in (heights, widths))
-    for operation, view in ((Operation.SHRINK, Shrink()), (Operation.LOW_PASS, LowPass())):
-        for i, y, x in (chosen == operation).nonzero().tolist():
-            block = (..., slice(*ys[i][y : y + 2]), slice(*xs[i][x : x + 2]))
-            filtered, rows[i] = view(rows[i][block], draws), rows[i].clone()
-            rows[i][block] = filtered
-    return torch.cat(rows)
+class _Axis(NamedTuple):
+    """For each pixel along an axis, as (rows, side): its piece, its place in that piece, and the
+    piece's first pixel and length."""
 
+    piece: Tensor
+    place: Tensor
+    first: Tensor
+    length: Tensor
 
-def _sources(
-    lengths: Tensor, chosen: Tensor, amount: Tensor, side: int, shift: Operation
-) -> tuple[Tensor, Tensor]:
-    """Along one axis: each pixel's piece, and its source in each of that piece's blocks."""
-    in_order = torch.arange(lengths.shape[1], device=lengths.device).expand_as(lengths)
-    piece, offset, centre, reach = rearrange(lengths, in_order, side)
-    place, first, length = (
-        t.long()[..., None] for t in (offset + reach, centre - reach, 2 * reach + 1)
-    )
-    of_piece = (torch.arange(len(piece), device=piece.device)[:, None], piece)
-    chosen, amount = chosen[of_piece], amount[of_piece]
-    flipped = (chosen == shift + Operation.FLIP_DOWN) | (chosen == Operation.HALF_TURN)
-    place = ((place - (amount * length).long()) % length).where(chosen == shift, place)
-    return piece, first + (length - 1 - place).where(flipped, place)
+    @classmethod
+    def cut(cls, lengths: Tensor, side: int) -> "_Axis":
+        in_order = torch.arange(lengths.shape[1], device=lengths.device).expand_as(lengths)
+        piece, offset, centre, reach = rearrange(lengths, in_order, side)
+        return cls(piece, *(t.long() for t in (offset + reach, centre - reach, 2 * reach + 1)))
+
+    def sources(self, chosen: Tensor, amount: Tensor, shift: Operation) -> Tensor:
+        """Each pixel's source in each of its piece's blocks."""
+        place, first, length = self.place[..., None], self.first[..., None], self.length[..., None]
+        of_piece = (torch.arange(len(place), device=place.device)[:, None], self.piece)
+        chosen, amount = chosen[of_piece], amount[of_piece]
+        flipped = (chosen == shift + Operation.FLIP_DOWN) | (chosen == Operation.HALF_TURN)
+        place = ((place - (amount * length).long()) % length).where(chosen == shift, place)
+        return first + (length - 1 - place).where(flipped, place)
+
+    def shrinking(self) -> Tensor:
+        """The matrix that scales every piece to four fifths and back, bilinearly."""
+        small = 4 * self.length // 5 + 1
+        return self._resizing(small, self.length) @ self._resizing(self.length, small)
+
+    def low_pass(self) -> Tensor:
+        """The matrix that zeroes the top two fifths of every piece's DCT frequencies."""
+        frequency, length = self.place[..., None], self.length[..., None]
+        phase = frequency * (2 * self.place[:, None] + 1) % (4 * length)
+        kept = (self.piece[..., None] == self.piece[:, None]) & (
+            frequency < length - 2 * length // 5
+        )
+        dct = F.normalize(torch.cos(phase * (math.pi / 2) / length) * kept, dim=2)
+        return dct.mT @ dct
+
+    def _resizing(self, before: Tensor, after: Tensor) -> Tensor:
+        source = ((self.place + 0.5) * before / after - 0.5).clamp(min=0).minimum(before - 1)
+        pixels = torch.arange(source.shape[1], device=source.device)
+        return (1 - (self.first[..., None] - pixels + source[..., None]).abs()).relu()
 
 
 def _pick(planes: Tensor, index: Tensor) -> Tensor:
