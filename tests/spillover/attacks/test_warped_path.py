@@ -12,7 +12,10 @@ from spillover.attacks.views import Identity
 from tests.stand_ins import numbered_draws, objective_for, random_images
 
 
-@pytest.mark.parametrize(("name", "gradients"), [("spillover-fast", 7), ("spillover-plus", 70), ("spillover-targeted", 70)])
+@pytest.mark.parametrize(
+    ("name", "gradients"),
+    [("spillover-fast", 7), ("spillover-plus", 70), ("spillover-targeted", 70)],
+)
 def test_gradients_an_image(surrogate, name, gradients):
     attack, rows = create_attack(name, surrogate), []
     attack.surrogate.class_count()
@@ -82,7 +85,9 @@ def test_a_budget_of_zero_changes_nothing(surrogate):
     assert torch.equal(create_attack("spillover-fast", surrogate, epsilon=0)(images), images)
 
 
-@pytest.mark.parametrize("setting", [{"start": 2}, {"gamma": 0}, {"copies": 0}, {"steps": 0}, {"temperature": 0}])
+@pytest.mark.parametrize(
+    "setting", [{"start": 2}, {"gamma": 0}, {"copies": 0}, {"steps": 0}, {"temperature": 0}]
+)
 def test_settings_out_of_range_are_refused(surrogate, setting):
     with pytest.raises(InputError, match=next(iter(setting))):
         create_attack("spillover-plus", surrogate, **setting)
