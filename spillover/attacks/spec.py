@@ -51,10 +51,11 @@ class AttackSpec:
         dump = self.parser.dump(self.arguments, format="json", skip_none=False)
         return {"name": self.name, **json.loads(dump)}
 
-    def departures(self) -> dict[str, Any]:
-        """The settings that differ from those of its name."""
+    def title(self) -> str:
+        """Its name, and any settings that differ from those of that name."""
         usual = AttackSpec(self.name).describe()
-        return {key: value for key, value in self.describe().items() if value != usual[key]}
+        changes = [f"{key} {own}" for key, own in self.describe().items() if own != usual[key]]
+        return f"{self.name} ({', '.join(changes)})" if changes else self.name
 
     def identity(self) -> list[object]:
         """All that decides its images: its settings, and the code of any parts of the user's."""

@@ -1,8 +1,9 @@
-"""An argument parser whose errors are one line."""
+"""An argument parser whose errors are one line, and whose default lists can be added to."""
 
 import re
-from typing import NoReturn
+from typing import Any, NoReturn
 
+from jsonargparse import Namespace
 from lightning.pytorch.cli import LightningArgumentParser
 
 from spillover.errors import InputError
@@ -11,6 +12,14 @@ _SCAFFOLDING = ("Does not validate", "Subtypes:", "Errors:", "Given value", "Pro
 
 
 class Parser(LightningArgumentParser):
+    def get_defaults(self, *args: Any, **kwargs: Any) -> Namespace:
+        """`--flag+ VALUE` adds to a list, but would drop a tuple."""
+        defaults = super().get_defaults(*args, **kwargs)
+        for key, value in list(defaults.items()):
+            if isinstance(value, tuple):
+                defaults[key] = list(value)
+        return defaults
+
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
         if not self.exit_on_error:  # A nested parser, whose failure its parent handles.
             super().error(message, ex)

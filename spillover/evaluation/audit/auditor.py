@@ -31,7 +31,7 @@ from spillover.models.probes import seeded
 
 EPSILONS = (2, 4, 8, 16)
 SURROGATES = ("resnet18.tv_in1k", "deit_tiny_patch16_224.fb_in1k")
-ATTACKS = ("spillover-fast",)
+ATTACKS = ({"name": "spillover-fast", "steps": 24},)
 
 _SERVICE_SIZE = (224, 224)
 _MOST_FITTED = 2000  # images
@@ -136,7 +136,7 @@ class Auditor:
             setups=setups,
             falls=falls,
             surrogates=[backbone.name for backbone in self.backbones],
-            attacks=[spec.name for spec in self.specs],
+            attacks=[spec.title() for spec in self.specs],
             data=data,
             notes=[*data.notes(), *self.notes, *self.panel.notes(), *self._warnings(setups)],
             task=self.task,

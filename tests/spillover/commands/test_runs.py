@@ -8,6 +8,7 @@ import yaml
 
 from cli import lightning_parts
 from spillover.commands import runs
+from spillover.evaluation.audit.auditor import SURROGATES
 from tests.commands import REPOSITORY, refusal, report, run, run_in_new_process
 
 
@@ -176,3 +177,11 @@ def test_a_slurm_job_gets_its_processes_or_is_refused(flags, monkeypatch, tasks,
         ) == (2, tasks > 1)
     else:
         assert "4 SLURM task(s)" in refusal("test", *words)
+
+
+def test_a_plus_adds_to_the_audits_default_lists(capsys):
+    with pytest.raises(SystemExit):
+        run("audit", "--model=m", "--surrogates+=mine", "--epsilons+=3", "--print_config")
+    model = yaml.safe_load(capsys.readouterr().out)["model"]
+    assert model["surrogates"] == [*SURROGATES, "mine"]
+    assert model["epsilons"] == [2, 4, 8, 16, 3]

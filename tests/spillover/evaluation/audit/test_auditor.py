@@ -174,3 +174,15 @@ def test_the_head_is_the_optimum_that_scipy_finds():
     moved = (5 * features + 2).float()
     found = fit_head(moved, labels, 3)(moved).softmax(1)
     torch.testing.assert_close(found, torch.tensor(expected).float(), atol=1e-3, rtol=0)
+
+
+def test_an_added_attack_joins_the_default_and_the_report_gives_their_settings(
+    photos, surrogate_name
+):
+    model = json.dumps({"model": surrogate_name, "classes": NAMES})
+    run(
+        *("audit", "--model", model, "--data.root", photos, "--data.limit", 8, "--output", "out"),
+        *("--surrogates", [surrogate_name], "--attacks+", "mim", "--epsilons", "[16]"),
+    )
+    assert stored("out")["attacks"] == ["spillover-fast (steps 24)", "mim"]
+    assert "spillover-fast (steps 24) and mim made" in Path("out/report.html").read_text()
