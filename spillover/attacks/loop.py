@@ -227,4 +227,4 @@ class Attack:
             classes.max() < count,
             f"{self.surrogate.name} has classes 0 to {count - 1}, not {classes.max()}.",
         )
-        return classes
+        return classes.clone()  # Autograd cannot keep a tensor that was made in inference mode.

@@ -49,6 +49,12 @@ def test_seeding(make):
     assert (alone == together[1:]).float().mean() > 0.99
 
 
+def test_inference_mode_as_in_lightnings_loops_changes_nothing(make):
+    expected = make(steps=1)(random_images(2), torch.tensor([1, 2]))
+    with torch.inference_mode():
+        assert torch.equal(make(steps=1)(random_images(2), torch.tensor([1, 2])), expected)
+
+
 def test_the_surrogate_is_left_untouched(make, model):
     images = random_images(1).requires_grad_()
     before, modules = copy.deepcopy(model.state_dict()), list(model.modules())
