@@ -30,7 +30,7 @@ from spillover.models.loading import ModelSpec, VictimSpec, label
 from spillover.models.probes import seeded
 
 EPSILONS = (2, 4, 8, 16)
-SURROGATES = ("resnet18.tv_in1k", "deit_tiny_patch16_224.fb_in1k")
+SURROGATES = ("resnet18.tv_in1k", "vit_tiny_patch16_224.augreg_in21k_ft_in1k")
 ATTACKS = ({"name": "spillover-fast", "steps": 24},)
 
 _SERVICE_SIZE = (224, 224)
