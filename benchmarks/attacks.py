@@ -93,7 +93,7 @@ def time_peer(
         return (x - model.mean) / model.std
 
     warnings.filterwarnings("ignore", "Using a non-full backward hook")
-    model.requires_grad_(name == "NAA")  # Frozen weights save it work, but its NAA needs them.
+    model.requires_grad_(name in ("NAA", "BFA"))  # Frozen weights save work, but these need them.
     attack = getattr(torchattack, name)(
         model.network, normalize=normalize, device=setting.device, eps=16 / 255, **options
     )
