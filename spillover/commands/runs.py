@@ -254,7 +254,8 @@ class Fit(Run):
             trainee.start_from(self.resumed, resuming=True)
 
     def found(self) -> str:
-        return self.data.training().summary()
+        summary, held = self.data.training().summary(), len(self.data.evaluation())
+        return f"{summary} Another {held:,} are for validation." if held else summary
 
     def is_finished(self) -> bool:
         processes, batch = self.trainer.world_size, self.data.images_in_a_batch()

@@ -1,4 +1,6 @@
 import math
+import re
+import shlex
 
 import pytest
 import torch
@@ -79,3 +81,13 @@ def test_ttp_needs_images_of_its_target(small, dataset):
     absent = set(range(10)) - {int(row["label"]) for row in table(dataset / "labels.csv")}
     targets = ("--model.targets", [min(absent)])
     assert "there are none" in refusal("fit", "--config", "ttp", *small, *targets)
+
+
+def test_fit_accounts_for_every_image_and_prints_the_command_that_scores_it(small, dataset, capsys):
+    run("fit", "--config", "c-gsp", *small, "--output", "fit")
+    printed = capsys.readouterr().out
+    counts = re.search(r"Found (\d+) images.* Another (\d+) are for validation", printed).groups()
+    assert sum(map(int, counts)) == len(table(dataset / "labels.csv"))
+    words = shlex.split(re.search(r"Score it with: spillover (.*)", printed)[1])
+    run(*words[: words.index("--data.root")], "--data.root", dataset, "--output", "out")
+    assert report("out")["attack"]["name"] == "c-gsp"
