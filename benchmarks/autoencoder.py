@@ -15,7 +15,7 @@ from spillover import load_classifier
 from spillover.budget import WHITE, from_levels, to_levels
 from spillover.data.image_set import ImageSet
 from spillover.flow import DualFlow, Recipe
-from spillover.precision import autocast
+from spillover.precision import autocast, has_native_bf16
 
 AUTOENCODER, TARGET = "stabilityai/sd-vae-ft-mse", 426
 _STAND_IN = {
@@ -58,7 +58,8 @@ def main(
         {TARGET: "barometer"}, backbone=backbone, resolution=352, autoencoder=AUTOENCODER
     )
     steer(DualFlow(replace(recipe, resolution=resolution)), clean, steps)
-    compare_precisions(DualFlow(recipe), clean)
+    if has_native_bf16(clean.device):  # Emulated, it is far too slow.
+        compare_precisions(DualFlow(recipe), clean)
 
 
 def save_stand_in(folder: Path) -> str:
