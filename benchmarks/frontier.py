@@ -55,7 +55,7 @@ def main(images: str, output: Path = Path("runs/frontier"), batch_size: int = 4)
         for path, levels in zip(listing.paths, adversarial, strict=True):
             write_png(folder / "images" / f"{path.stem}.png", levels)
         scoring = [f"--data.root={images}", f"--data.adversarial={folder}"]
-        spillover(["test", *scoring, f"--output={folder}/test"])
+        spillover(["test", *scoring, "--model.surrogate=RN-18", f"--output={folder}/test"])
         report = json.loads((folder / "test/results.json").read_bytes())
         points[name] = (seconds, report["black_box_mean"])
         print(f"{name}: {seconds:.3g} s an image, black-box mean {points[name][1]:.1f}", flush=True)
